@@ -1,0 +1,1 @@
+//! The Cranelift backend for the arcweld IR.

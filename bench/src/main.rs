@@ -1,0 +1,3 @@
+//! Times arcweld beside stock DataFusion and other engines.
+
+fn main() {}

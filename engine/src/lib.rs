@@ -1,0 +1,1 @@
+//! A query compiler for Apache Arrow that plugs into DataFusion.

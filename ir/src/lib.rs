@@ -1,0 +1,1 @@
+//! A Weld-like functional IR: types, text form, checker, optimizer and backend interface.

@@ -1,0 +1,1 @@
+//! Program generators and a differential harness for arcweld backends.
