@@ -1,1 +1,8 @@
 //! Lowers the arcweld IR to vectorized SSA, and holds the runtime that compiled code calls.
+
+mod native;
+pub mod ssa;
+mod translator;
+
+pub use native::Native;
+pub use translator::{MachineCode, Translator};

@@ -1,0 +1,160 @@
+//! The interface between those who write programs and those who run them.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::{Builder, Column, CompileError, Program, RunError, Value};
+
+/// A way to run programs. It runs every [`Program`], as it is: optimizing comes before.
+pub trait Backend: Send + Sync {
+    /// A short, lower-case name.
+    fn name(&self) -> &'static str;
+
+    /// Prepares a program to run.
+    fn compile(&self, program: &Program) -> Result<Arc<dyn Executable>, CompileError>;
+
+    /// An empty state for a builder that [can be one](Builder::state_columns).
+    fn new_state(&self, builder: &Builder) -> Result<Box<dyn State>, RunError>;
+
+    /// The program's code at a stage of this backend, such as `ssa` or `asm`; `None` if it has no such stage.
+    fn listing(&self, _program: &Program, _stage: &str) -> Option<Result<String, CompileError>> {
+        None
+    }
+}
+
+/// A program that is ready to run, from any number of threads at once. Dropping it frees its code.
+pub trait Executable: Send + Sync {
+    /// Runs a program that has no [states](Program::states).
+    fn run(&self, arguments: &[Value<'_>], options: &RunOptions) -> Result<Value<'static>, RunError>;
+
+    /// Runs a streaming program on one morsel, on this thread, and merges into `states`.
+    ///
+    /// Unless that is [`Progress::Done`], call it again with the same arguments and cursor to go on. Every call
+    /// makes progress. The next one may go to another backend's executable of the same program, if that
+    /// backend takes these states. After an error the states hold an unspecified part of the morsel.
+    ///
+    /// A step can pause after an iteration of the loop that gives the program's result, and of each loop
+    /// nested in that one's body behind nothing but `let`s and `if`s that neither merge nor are volatile.
+    fn step(
+        &self,
+        states: &mut [Box<dyn State>],
+        arguments: &[Value<'_>],
+        cursor: &mut Cursor,
+        limits: StepLimits,
+    ) -> Result<Progress, RunError>;
+
+    /// The memory that its code holds.
+    fn code_bytes(&self) -> usize;
+}
+
+/// Limits on one [`Executable::run`].
+#[derive(Clone, Debug, Default)]
+pub struct RunOptions {
+    /// The most bytes that it may hold at once, or else it fails with `out_of_memory`.
+    pub memory_limit_bytes: Option<usize>,
+    /// The most threads that a top-level loop may use. By default, those of the current rayon pool.
+    pub threads: Option<usize>,
+    /// Stops it with `cancelled`.
+    pub cancellation: Cancellation,
+}
+
+/// A switch that stops runs from another thread. Its clones are the same switch.
+#[derive(Clone, Debug, Default)]
+pub struct Cancellation(Arc<AtomicBool>);
+
+impl Cancellation {
+    /// Stops every run that has this switch, now or later.
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it has been thrown.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// The flag, for compiled code to poll.
+    pub fn flag(&self) -> &AtomicBool {
+        &self.0
+    }
+}
+
+/// When a step pauses. The limits are soft: a backend may pass them by one block of
+/// [`BLOCK_ROWS`](Self::BLOCK_ROWS) iterations of an innermost loop.
+#[derive(Clone, Copy, Debug)]
+pub struct StepLimits {
+    /// Pause with [`Progress::OutputFull`] once a batcher holds this many rows.
+    pub output_rows: usize,
+    /// Pause with [`Progress::NeedsMemory`] once the states hold more bytes than this.
+    pub state_bytes: usize,
+}
+
+impl StepLimits {
+    /// The most iterations between two looks at the limits.
+    pub const BLOCK_ROWS: usize = 1024;
+    /// Never pause.
+    pub const NONE: StepLimits = StepLimits { output_rows: usize::MAX, state_bytes: usize::MAX };
+}
+
+/// How a step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The morsel is finished, and the cursor is ready for the next.
+    Done,
+    /// A batcher is full: drain it.
+    OutputFull,
+    /// The states are past their limit: raise it, or drain them.
+    NeedsMemory,
+}
+
+/// Where a paused step goes on: the iteration to start from in each loop of the nest, outermost first. Loops
+/// past its end start from zero, so the default is the start of a morsel.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cursor(pub Vec<u64>);
+
+/// One of `count` disjoint shares of a state's rows.
+///
+/// Rows go by key, and states that work with the same executables agree on where a key goes. Builders without
+/// keys keep all their rows in partition 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Partition {
+    /// Which share, from zero.
+    pub index: usize,
+    /// How many there are.
+    pub count: usize,
+}
+
+impl Partition {
+    /// The only share of one.
+    pub const ALL: Partition = Partition { index: 0, count: 1 };
+}
+
+/// Rows of a state, in the [columns](Builder::state_columns) of its builder.
+#[derive(Clone, Debug)]
+pub struct Batch<'a> {
+    /// The count of rows, which is each column's length.
+    pub rows: usize,
+    /// The columns. Those that a state drains are aligned as Arrow wants, and have offset zero.
+    pub columns: Vec<Column<'a>>,
+}
+
+/// A builder that outlives a call. It holds no pointers into the arguments that filled it.
+pub trait State: Any + Send {
+    /// The memory that it holds.
+    fn bytes(&self) -> usize;
+
+    /// Takes out up to `max_rows` of a partition's rows, or gives `None` if it has none left.
+    ///
+    /// A batcher gives its rows in order, and a groupmerger those of each key in order. A dictmerger gives a
+    /// row for each key; a key merged again between two drains may come out twice. A merger gives one row, even
+    /// if nothing was merged, and another only after the next step or absorb.
+    fn drain(&mut self, partition: Partition, max_rows: usize) -> Result<Option<Batch<'static>>, RunError>;
+
+    /// Merges each row in, as `merge` would. Columns may have any encoding.
+    fn absorb(&mut self, batch: &Batch<'_>) -> Result<(), RunError>;
+
+    /// The builder's `result`, from the rows that have not been drained. A dictionary comes
+    /// [frozen](crate::Dict::Frozen), for any number of threads to probe.
+    fn freeze(self: Box<Self>) -> Result<Value<'static>, RunError>;
+}
