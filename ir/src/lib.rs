@@ -16,6 +16,7 @@ mod expr;
 mod host;
 mod literal;
 mod op;
+mod optimize;
 mod program;
 mod types;
 mod typing;
@@ -32,6 +33,7 @@ pub use expr::{
 pub use host::{Block, Fallibility, HostFunction, NullPolicy, Purity, Signature};
 pub use literal::{Literal, Number, Primitive};
 pub use op::{BinaryOp, CastMode, LazyOp, Op, UnaryOp};
+pub use optimize::{Optimizer, Pass};
 pub use program::Program;
 pub use types::{Builder, ColumnType, Encoding, Fold, MergeOp, SIMD_LANES, Scalar, Type};
 pub use value::{Dict, FrozenDict, Value, Vector};
