@@ -1,8 +1,10 @@
 //! Lowers the arcweld IR to vectorized SSA, and holds the runtime that compiled code calls.
 
 mod native;
+mod options;
 pub mod ssa;
 mod translator;
 
 pub use native::Native;
+pub use options::{CpuLevel, TranslatorOptions};
 pub use translator::{MachineCode, Translator};

@@ -1,0 +1,29 @@
+//! The settings that every native backend takes.
+
+/// A cap on the instructions that compiled code uses. Code never uses any that the host lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum CpuLevel {
+    /// What every CPU of the architecture has: SSE2 on x86-64, and NEON on AArch64.
+    Baseline,
+    /// Up to SSE4.2, as in x86-64-v2. The baseline on AArch64.
+    Sse4,
+    /// Up to AVX2, as in x86-64-v3. The baseline on AArch64.
+    Avx2,
+    /// All that the host has.
+    #[default]
+    Host,
+}
+
+impl CpuLevel {
+    /// Every level, lowest first.
+    pub const ALL: [CpuLevel; 4] = [CpuLevel::Baseline, CpuLevel::Sse4, CpuLevel::Avx2, CpuLevel::Host];
+}
+
+/// The settings of a [`Translator`](crate::Translator).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TranslatorOptions {
+    /// The instructions that it may use.
+    pub cpu: CpuLevel,
+    /// Whether it lists each compiled function in `/tmp/perf-PID.map`, where `perf` looks for names.
+    pub perf_map: bool,
+}
