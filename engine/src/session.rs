@@ -1,0 +1,54 @@
+//! Installs arcweld in a DataFusion session.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::session_state::SessionStateBuilder;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+
+use crate::{BackendChoice, Settings};
+
+/// Adds arcweld to a [`SessionStateBuilder`].
+pub trait WithArcweld {
+    /// Installs the rules, functions and settings. Call it after `with_default_features` and `with_config`, which
+    /// would replace some of them. [`Settings`] that the configuration already has are kept.
+    #[must_use]
+    fn with_arcweld(self) -> Self;
+}
+
+impl WithArcweld for SessionStateBuilder {
+    fn with_arcweld(mut self) -> Self {
+        let options = self.config().get_or_insert_default().options_mut();
+        let settings = Settings::of(options);
+        options.extensions.insert(settings);
+        self
+    }
+}
+
+/// A DataFusion session that compiles its queries.
+pub fn session() -> SessionContext {
+    SessionStateBuilder::new_with_default_features().with_arcweld().build().into()
+}
+
+/// A session that starts on `backend`. With [`BackendChoice::Off`] it is stock DataFusion, with nothing installed.
+pub fn session_with(
+    backend: BackendChoice,
+    config: SessionConfig,
+    runtime: Arc<RuntimeEnv>,
+) -> Result<SessionContext> {
+    let builder = SessionStateBuilder::new_with_default_features().with_runtime_env(runtime);
+    let builder = match backend.available()? {
+        BackendChoice::Off => builder.with_config(config),
+        backend => {
+            let settings = Settings { backend, ..Settings::of(config.options()) };
+            builder.with_config(config.with_option_extension(settings)).with_arcweld()
+        }
+    };
+    Ok(builder.build().into())
+}
+
+/// Plans one statement, as [`SessionContext::sql`] does.
+pub async fn sql(ctx: &SessionContext, statement: &str) -> Result<DataFrame> {
+    ctx.sql(statement).await
+}
