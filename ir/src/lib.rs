@@ -11,6 +11,7 @@ mod backend;
 pub mod build;
 mod check;
 mod column;
+mod encode;
 mod error;
 pub mod eval;
 mod expr;
@@ -20,9 +21,11 @@ mod op;
 mod optimize;
 mod order;
 mod program;
+mod text;
 mod types;
 mod typing;
 mod value;
+pub mod wire;
 
 pub use backend::{
     Backend, Batch, Cancellation, Cursor, Executable, Partition, Progress, RunOptions, State, StepLimits,

@@ -1,0 +1,5 @@
+//! The text form of programs and values.
+
+mod print;
+mod spelling;
+mod value;
