@@ -1,3 +1,133 @@
-//! Times arcweld beside stock DataFusion and other engines.
+//! Times arcweld's backends beside stock DataFusion. `make bench` adds the other engines.
 
-fn main() {}
+mod serve;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use arcweld::BackendChoice;
+use arcweld_bench::{Contest, Likeness, Mode, Query, RowOrder, Scoreboard, Suite, Tables};
+use clap::Parser;
+use datafusion::arrow::array::AsArray;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Times backends in turn in one process, and checks each answer against stock DataFusion's.
+#[derive(Parser)]
+struct Options {
+    #[command(subcommand)]
+    task: Option<DriverTask>,
+    /// The queries
+    #[arg(long, default_value = "tpch")]
+    suite: Suite,
+    /// A folder with the suite's tables, as NAME.parquet
+    #[arg(long, global = true, value_name = "DIR", default_value = ".")]
+    data: PathBuf,
+    /// Where queries find their rows
+    #[arg(long, global = true, default_value = "parquet")]
+    mode: Mode,
+    /// Threads and partitions
+    #[arg(long, global = true, default_value = "2")]
+    threads: NonZeroUsize,
+    /// Run only these queries of the suite
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    query: Vec<String>,
+    /// Run this query instead of the suite's
+    #[arg(long, conflicts_with = "query")]
+    sql: Vec<String>,
+    /// The backends to time; ratios are against the first
+    #[arg(long, value_delimiter = ',', default_value = "off,auto")]
+    backend: Vec<BackendChoice>,
+    /// Hot runs after the first; give many to profile one query
+    #[arg(long, default_value = "3")]
+    runs: NonZeroUsize,
+    /// Change a setting on every backend but `off`, such as arcweld.perf_map=true
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Print EXPLAIN ANALYZE of each query after timing it
+    #[arg(long)]
+    explain: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum DriverTask {
+    /// For the driver: print a suite's queries as JSON
+    Queries { suite: Suite },
+    /// For the driver: run the queries that come on standard input
+    Serve { backend: BackendChoice },
+    /// For the driver: fail if two saved answers differ
+    Compare { likeness: Likeness, sql: String, expected: PathBuf, actual: PathBuf },
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.worker_threads(options.threads.get()).enable_all().build()?.block_on(options.run())
+}
+
+impl Options {
+    async fn run(&self) -> Result<()> {
+        match &self.task {
+            None => self.time_backends().await,
+            Some(DriverTask::Queries { suite }) => {
+                let pairs: Vec<_> =
+                    suite.queries().into_iter().map(|query| [query.name, query.sql]).collect();
+                println!("{}", serde_json::to_string(&pairs)?);
+                Ok(())
+            }
+            Some(DriverTask::Serve { backend }) => {
+                serve::serve(&self.tables(|_| true).await?, *backend).await
+            }
+            Some(DriverTask::Compare { likeness, sql, expected, actual }) => {
+                let (expected, actual) = (serve::read_answer(expected)?, serve::read_answer(actual)?);
+                expected.compare(&actual, RowOrder::of(sql)?, *likeness)
+            }
+        }
+    }
+
+    async fn tables(&self, wanted: impl Fn(&str) -> bool) -> Result<Tables> {
+        Tables::open(&self.data, self.mode, self.threads.get(), wanted).await
+    }
+
+    async fn time_backends(&self) -> Result<()> {
+        let queries = if self.sql.is_empty() {
+            self.suite.select(&self.query)?
+        } else {
+            let named =
+                |(sql, number): (&String, u32)| Query { name: format!("sql {number}"), sql: sql.clone() };
+            self.sql.iter().zip(1..).map(named).collect()
+        };
+        let tables = self.tables(|table| queries.iter().any(|query| query.sql.contains(table))).await?;
+        let contest = Contest::new(&tables, &self.backend).await?;
+        for (backend, ctx, load) in &contest.entrants {
+            if self.mode == Mode::Memory {
+                println!("{backend} loaded its tables in {} ms", load.as_millis());
+            }
+            for setting in self.set.iter().filter(|_| *backend != BackendChoice::Off) {
+                let (key, value) = setting.split_once('=').context("--set takes KEY=VALUE")?;
+                ctx.state_ref().write().config_mut().options_mut().set(key, value)?;
+            }
+        }
+        let mut scoreboard = Scoreboard::new(&contest);
+        println!("{}", scoreboard.header());
+        for query in &queries {
+            println!("{}", scoreboard.add(&query.name, &contest.run(query, self.runs.get()).await?));
+            if self.explain {
+                explain(&contest, query).await?;
+            }
+        }
+        println!("{}", scoreboard.means());
+        Ok(())
+    }
+}
+
+async fn explain(contest: &Contest, query: &Query) -> Result<()> {
+    for (backend, ctx, _) in &contest.entrants {
+        for batch in arcweld::sql(ctx, &format!("EXPLAIN ANALYZE {}", query.sql)).await?.collect().await? {
+            println!("\n{backend}:\n{}", batch.column(1).as_string::<i32>().value(0));
+        }
+    }
+    Ok(())
+}

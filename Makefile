@@ -1,0 +1,41 @@
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/arcweld
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+PREFIX ?= $(or $(CARGO_HOME),$(HOME)/.cargo)
+
+# Starts a recipe: installs LLVM if it is missing, and sets $features to the backends that can be built.
+WITH_FEATURES = features=$$(bash scripts/backend-features.sh) &&
+
+.PHONY: demo build install test lint check-features check-tpch bench
+
+demo: build
+	"$(TARGET)/release/arcweld" demo $(ARGS)
+
+# Both programs at once, so that they share one build of DataFusion.
+build:
+	$(WITH_FEATURES) cargo build --locked --release -p arcweld-cli -p arcweld-bench --features $$features
+
+install: build
+	install -D "$(TARGET)/release/arcweld" "$(PREFIX)/bin/arcweld"
+
+test:
+	$(WITH_FEATURES) cargo test --locked --workspace --features $$features \
+		$$(case $$features in *llvm*) ;; *) echo --exclude arcweld-llvm ;; esac)
+
+lint:
+	cargo fmt --all --check
+	$(WITH_FEATURES) cargo clippy --locked --workspace --features $$features --all-targets \
+		$$(case $$features in *llvm*) ;; *) echo --exclude arcweld-llvm ;; esac) -- --deny warnings
+	bash scripts/python-env.sh "$(CACHE)/lint-venv" bench/requirements-lint.txt
+	cd bench && "$(CACHE)/lint-venv/bin/ruff" check && "$(CACHE)/lint-venv/bin/ruff" format --check
+	cd bench && "$(CACHE)/lint-venv/bin/mypy"
+
+check-features:
+	bash scripts/check-features.sh
+
+check-tpch: build
+	bash scripts/check-tpch.sh "$(TARGET)/release/arcweld"
+
+bench: build
+	bash scripts/python-env.sh "$(CACHE)/venv" bench/requirements.txt
+	@cd bench && "$(CACHE)/venv/bin/python" -m driver \
+		--binary "$(TARGET)/release/arcweld-bench" --data-root "$(CACHE)/data" $(ARGS)

@@ -1,0 +1,1 @@
+"""Times arcweld beside other engines, each in a process of its own."""

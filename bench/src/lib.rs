@@ -1,0 +1,13 @@
+//! The benchmark's queries, tables, clock and answer checks. `arcweld-bench` and `arcweld demo` are built on it.
+
+mod answer;
+mod contest;
+mod official;
+mod suite;
+mod tables;
+
+pub use answer::{Answer, Likeness, RowOrder};
+pub use contest::{Contest, Measurement, Scoreboard, measure};
+pub use official::official_answer;
+pub use suite::{Query, Suite};
+pub use tables::{Mode, Tables};
