@@ -32,6 +32,11 @@ impl Symbol {
         Symbol { id: id as u64, name: self.name.clone() }
     }
 
+    /// Its number in its [`Program`](crate::Program), which counts its variables from zero.
+    pub fn index(&self) -> usize {
+        self.id as usize
+    }
+
     /// The name that it was given.
     pub fn name(&self) -> &str {
         &self.name
