@@ -1,9 +1,26 @@
-//! The Cranelift backend for the arcweld IR.
+//! The Cranelift backend for the arcweld IR: quick to compile, with 128-bit vectors and no system dependency.
+//!
+//! `emit` turns each SSA function into Cranelift IR, Cranelift compiles it for the target that `isa`
+//! describes, and `load` makes the result executable.
+
+mod emit;
+mod isa;
+mod load;
+
+use std::sync::{Mutex, PoisonError};
 
 use arcweld_codegen::ssa::Module;
 pub use arcweld_codegen::{CpuLevel, TranslatorOptions};
-use arcweld_codegen::{MachineCode, Native, Translator};
+use arcweld_codegen::{MachineCode, Native, Translator, perf_map};
 use arcweld_ir::CompileError;
+use cranelift_codegen::Context;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::print_errors::pretty_error;
+
+use load::Image;
+
+const NAME: &str = "cranelift";
 
 /// The backend for the host's CPU. It does no heavy work before its first compile.
 pub fn backend() -> Result<Native<Cranelift>, CompileError> {
@@ -15,31 +32,87 @@ pub fn backend_with(options: TranslatorOptions) -> Result<Native<Cranelift>, Com
     Cranelift::new(options).map(Native::new)
 }
 
-/// Translates SSA with Cranelift.
-pub struct Cranelift;
+/// Translates SSA with Cranelift. Its listings are `clif` and `asm`.
+pub struct Cranelift {
+    options: TranslatorOptions,
+    isa: OwnedTargetIsa,
+    /// Contexts keep their allocations from one compile to the next.
+    idle_contexts: Mutex<Vec<Context>>,
+}
 
 impl Cranelift {
     /// A translator with these settings.
-    pub fn new(_: TranslatorOptions) -> Result<Self, CompileError> {
-        Ok(Cranelift)
+    pub fn new(options: TranslatorOptions) -> Result<Self, CompileError> {
+        let isa = isa::host(options.cpu).map_err(|message| CompileError { backend: NAME, message })?;
+        Ok(Cranelift { options, isa, idle_contexts: Mutex::default() })
+    }
+
+    /// Calls `visit` with each function's name and a context that holds its Cranelift IR.
+    fn for_each_function(
+        &self,
+        module: &Module,
+        mut visit: impl FnMut(&str, &mut Context) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let idle_contexts = || self.idle_contexts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut context = idle_contexts().pop().unwrap_or_else(Context::new);
+        for function in &module.functions {
+            emit::function(function, &*self.isa, &mut context.func);
+            visit(&function.name, &mut context)?;
+            context.clear();
+        }
+        idle_contexts().push(context);
+        Ok(())
+    }
+
+    fn compile(&self, context: &mut Context) -> Result<cranelift_codegen::CompiledCode, String> {
+        context
+            .compile(&*self.isa, &mut ControlPlane::default())
+            .map_err(|error| pretty_error(error.func, error.inner))?;
+        context.take_compiled_code().ok_or_else(|| "Cranelift gave no code".into())
+    }
+
+    fn list(
+        &self,
+        module: &Module,
+        text: impl Fn(&mut Context) -> Result<String, String>,
+    ) -> Result<String, String> {
+        let mut listing = String::new();
+        self.for_each_function(module, |name, context| {
+            listing += &format!("; {name}\n{}\n", text(context)?);
+            Ok(())
+        })?;
+        Ok(listing)
     }
 }
 
-// SAFETY: it makes no code.
+// SAFETY: `emit` keeps the meaning of each instruction, as the conformance test checks.
 unsafe impl Translator for Cranelift {
     fn name(&self) -> &'static str {
-        "cranelift"
+        NAME
     }
 
     fn lanes(&self) -> u8 {
-        4
+        emit::LANES
     }
 
-    fn translate(&self, _: &Module) -> Result<Box<dyn MachineCode>, String> {
-        Err("no translation".into())
+    fn translate(&self, module: &Module) -> Result<Box<dyn MachineCode>, String> {
+        let mut image = Image::default();
+        self.for_each_function(module, |_, context| image.push(&self.compile(context)?, &context.func))?;
+        let code = image.load()?;
+        if self.options.perf_map {
+            perf_map::append(NAME, &code.functions(module))?;
+        }
+        Ok(Box::new(code))
     }
 
-    fn listing(&self, _: &Module, _: &str) -> Option<Result<String, String>> {
-        None
+    fn listing(&self, module: &Module, stage: &str) -> Option<Result<String, String>> {
+        match stage {
+            "clif" => Some(self.list(module, |context| Ok(context.func.to_string()))),
+            "asm" => Some(self.list(module, |context| {
+                context.set_disasm(true);
+                Ok(self.compile(context)?.vcode.unwrap_or_default())
+            })),
+            _ => None,
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod native;
 mod options;
+pub mod perf_map;
 pub mod ssa;
 mod translator;
 

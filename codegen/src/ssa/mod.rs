@@ -73,6 +73,11 @@ macro_rules! id {
         pub struct $name(pub(crate) u32);
 
         impl $name {
+            /// The id of a position in its table.
+            pub fn at(index: u32) -> Self {
+                $name(index)
+            }
+
             /// Its position in its table.
             pub fn index(self) -> usize {
                 self.0 as usize
@@ -285,6 +290,17 @@ impl Function {
     /// The type of a value.
     pub fn ty(&self, value: Value) -> Ty {
         self.types[value.index()]
+    }
+
+    /// For each value, the instruction that gives it; `None` for a block's parameter.
+    pub fn definitions(&self) -> Vec<Option<&Inst>> {
+        let mut definitions = vec![None; self.types.len()];
+        for (result, inst) in self.blocks.iter().flat_map(|block| &block.insts) {
+            if let Some(result) = result {
+                definitions[result.index()] = Some(inst);
+            }
+        }
+        definitions
     }
 }
 

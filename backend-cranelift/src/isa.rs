@@ -1,0 +1,36 @@
+//! The target that Cranelift compiles for, and its settings.
+
+use arcweld_codegen::CpuLevel;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+
+const SETTINGS: [(&str, &str); 5] = [
+    ("opt_level", "speed"),
+    ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+    // A frame larger than a page must not step over the stack's guard.
+    ("enable_probestack", "true"),
+    ("probestack_strategy", "inline"),
+    ("unwind_info", "false"),
+];
+
+/// The host, with no instructions above a level.
+pub fn host(level: CpuLevel) -> Result<OwnedTargetIsa, String> {
+    let mut flags = settings::builder();
+    for (name, value) in SETTINGS {
+        flags.set(name, value).map_err(|error| error.to_string())?;
+    }
+    let mut isa = cranelift_native::builder()?;
+    let features = isa.iter().map(|setting| setting.name).filter(|name| name.starts_with("has_"));
+    for feature in features.filter(|feature| level_of(feature) > level).collect::<Vec<_>>() {
+        isa.set(feature, "false").map_err(|error| error.to_string())?;
+    }
+    isa.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
+}
+
+fn level_of(feature: &str) -> CpuLevel {
+    match feature {
+        "has_sse3" | "has_ssse3" | "has_sse41" | "has_sse42" | "has_popcnt" => CpuLevel::Sse4,
+        "has_avx" | "has_avx2" | "has_bmi1" | "has_bmi2" | "has_lzcnt" => CpuLevel::Avx2,
+        _ => CpuLevel::Host,
+    }
+}

@@ -1,0 +1,53 @@
+//! The state that LLVM keeps for the whole process: its set-up, and its end.
+
+use std::ffi::{CStr, c_int};
+use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
+
+use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
+use inkwell::targets::{InitializationConfig, Target};
+
+/// Settings that LLVM takes only as a command line.
+const COMMAND_LINE: [&CStr; 3] = [
+    c"arcweld",
+    // Selects are on data that no branch predictor can learn.
+    if cfg!(target_arch = "x86_64") { c"-x86-cmov-converter=false" } else { c"-aarch64-select-opt=false" },
+    // Addresses are integers here, so strength reduction would not see them as addresses, and would give each
+    // column a counter of its own.
+    c"-disable-lsr",
+];
+
+/// Whether `exit` is about to run LLVM's static destructors. Each thread inside LLVM holds a read lock.
+static IS_EXITING: RwLock<bool> = RwLock::new(false);
+
+static SET_UP: LazyLock<Result<(), String>> = LazyLock::new(|| {
+    Target::initialize_native(&InitializationConfig::default())?;
+    let arguments = COMMAND_LINE.map(CStr::as_ptr);
+    // SAFETY: the arguments are C strings, and no compile starts before this ends.
+    unsafe { LLVMParseCommandLineOptions(arguments.len() as c_int, arguments.as_ptr(), c"".as_ptr()) };
+    atexit(wait_for_compiles);
+    Ok(())
+});
+
+// SAFETY: this is the C library's declaration, and it takes any function.
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
+/// A process may exit while another thread compiles, which would crash once LLVM's statics are gone.
+extern "C" fn wait_for_compiles() {
+    *IS_EXITING.write().unwrap_or_else(PoisonError::into_inner) = true;
+}
+
+/// Keeps LLVM usable while it lives. A thread must not hold two.
+pub struct Running {
+    _lock: RwLockReadGuard<'static, bool>,
+}
+
+/// Sets LLVM up, the first time.
+pub fn enter() -> Result<Running, String> {
+    let is_exiting = IS_EXITING.read().unwrap_or_else(PoisonError::into_inner);
+    if *is_exiting {
+        return Err("the process is exiting".into());
+    }
+    SET_UP.clone().map(|()| Running { _lock: is_exiting })
+}
