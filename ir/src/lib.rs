@@ -16,6 +16,7 @@ mod error;
 pub mod eval;
 mod expr;
 mod host;
+pub mod limits;
 mod literal;
 mod op;
 mod optimize;
@@ -40,6 +41,7 @@ pub use literal::{Literal, Number, Primitive};
 pub use op::{BinaryOp, CastMode, LazyOp, Op, UnaryOp};
 pub use optimize::{Optimizer, Pass};
 pub use program::Program;
+pub use text::{Request, Resolver};
 pub use types::{Builder, ColumnType, Encoding, Fold, MergeOp, SIMD_LANES, Scalar, Type};
 pub use value::{Dict, FrozenDict, Value, Vector};
 

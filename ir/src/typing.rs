@@ -1,5 +1,9 @@
 //! The rules for one node: its type, given its children's, and whether it can raise an error.
 
+use std::fmt::Display;
+
+use crate::check::mismatch;
+use crate::check::types::{self, has_order, is_plain_data, known, well_formed};
 use crate::{
     BinaryOp, Builder, CastMode, Expr, Fallibility, HostFunction, Iter, Kind, Lambda, LazyOp, Loop,
     NullPolicy, Op, Scalar, Stepping, Type, UnaryOp,
@@ -16,51 +20,60 @@ pub(crate) fn type_of(kind: &Kind) -> Typed {
         Kind::Let(_, body) => Ok(body.ty().clone()),
         Kind::If(condition, then, otherwise) => {
             expect("the condition", condition.ty(), &Type::BOOL)?;
-            expect("the second branch", otherwise.ty(), then.ty())?;
+            expect("the second branch", otherwise.ty(), operand(then)?)?;
             Ok(then.ty().clone())
         }
-        Kind::Lazy(LazyOp::Coalesce, left, right) => value_or(left.ty(), right.ty()),
-        Kind::Lazy(op, left, right) => match (left.ty().required(), right.ty().required()) {
+        Kind::Lazy(LazyOp::Coalesce, left, right) => value_or(operand(left)?, operand(right)?),
+        Kind::Lazy(op, left, right) => match (operand(left)?.required(), operand(right)?.required()) {
             (&Type::BOOL, &Type::BOOL) => Ok(lifted(Type::BOOL, &[left.ty(), right.ty()])),
             _ => Err(format!("`{op}` takes booleans, not {} and {}", left.ty(), right.ty())),
         },
         Kind::Apply(op, operands) => apply(op, &operands.iter().map(Expr::ty).collect::<Vec<_>>()),
         Kind::For(l) => for_loop(l),
         Kind::Iterate(first, step) => {
+            if operand(first)?.is_builder() {
+                return Err(format!("`iterate` carries a value, not {}", first.ty()));
+            }
             lambda(step, [first.ty()], &Type::record([first.ty().clone(), Type::BOOL]))?;
             Ok(first.ty().clone())
         }
         Kind::Sort(vector, order) => {
-            let Type::Vec(element) = vector.ty() else {
-                return Err(format!("`sort` takes a vec, not {}", vector.ty()));
-            };
+            let element = sorted_element(vector)?;
             lambda(order, [element, element], &Scalar::I32.into())?;
             Ok(vector.ty().clone())
         }
     }
 }
 
-fn expect(what: &str, found: &Type, wanted: &Type) -> Result<(), String> {
+/// The type of a child, once it is safe to compare and to print.
+fn operand(child: &Expr) -> Result<&Type, String> {
+    known(child.ty()).map(|()| child.ty())
+}
+
+fn expect(what: impl Display, found: &Type, wanted: &Type) -> Result<(), String> {
+    known(found)?;
     if found == wanted { Ok(()) } else { Err(format!("{what} is {found}, but must be {wanted}")) }
 }
 
 fn lambda<const N: usize>(lambda: &Lambda<N>, params: [&Type; N], result: &Type) -> Result<(), String> {
     for (param, wanted) in lambda.params.iter().zip(params) {
-        expect(&format!("the parameter `{}`", param.symbol.name()), &param.ty, wanted)?;
+        expect(format_args!("the parameter `{}`", param.symbol.name()), &param.ty, wanted)?;
     }
     expect("the function's result", lambda.body.ty(), result)
+}
+
+pub(crate) fn bound(bound: &Expr) -> Result<(), String> {
+    expect("an iterator's bound", bound.ty(), &Type::I64)
 }
 
 /// The type of the element that a loop over `iters` hands to its body.
 pub(crate) fn element_of(iters: &[Iter], stepping: Stepping) -> Typed {
     let element = |iter: &Iter| {
         let data = match iter {
-            Iter::Elements(data, _) => Some(data.ty()),
+            Iter::Elements(data, _) => Some(operand(data)?),
             Iter::Range(_) => None,
         };
-        for bound in iter.children().skip(usize::from(data.is_some())) {
-            expect("an iterator's bound", bound.ty(), &Type::I64)?;
-        }
+        iter.children().skip(usize::from(data.is_some())).try_for_each(bound)?;
         match (stepping, data) {
             (Stepping::Each, None) => Ok(Type::I64),
             (Stepping::Each, Some(data)) => data.element().ok_or_else(|| format!("cannot loop over {data}")),
@@ -73,12 +86,22 @@ pub(crate) fn element_of(iters: &[Iter], stepping: Stepping) -> Typed {
     match iters {
         [] => Err("a loop needs something to run over".to_owned()),
         [only] => element(only),
-        _ => Ok(Type::Struct(iters.iter().map(element).collect::<Result<_, _>>()?)),
+        _ => {
+            let row = Type::Struct(iters.iter().map(element).collect::<Result<_, _>>()?);
+            known(&row).map(|()| row)
+        }
+    }
+}
+
+pub(crate) fn sorted_element(vector: &Expr) -> Result<&Type, String> {
+    match operand(vector)? {
+        Type::Vec(element) => Ok(element),
+        other => Err(format!("`sort` takes a vec, not {other}")),
     }
 }
 
 fn for_loop(l: &Loop) -> Typed {
-    let builder = l.builder.ty();
+    let builder = operand(&l.builder)?;
     if !builder.is_builder() {
         return Err(format!("a loop merges into a builder, not {builder}"));
     }
@@ -112,10 +135,6 @@ fn lifted(result: Type, operands: &[&Type]) -> Type {
 /// `scalar`, in the shape of `like`: `simd` or not.
 fn shaped(scalar: Scalar, like: &Type) -> Type {
     if matches!(like, Type::Simd(_)) { Type::Simd(scalar) } else { Type::Scalar(scalar) }
-}
-
-fn has_order(ty: &Type) -> bool {
-    !ty.any(&mut |part| matches!(part, Type::Dict(..) | Type::Builder(_) | Type::Column(_)))
 }
 
 fn value_or(optional: &Type, other: &Type) -> Typed {
@@ -196,7 +215,30 @@ fn call(function: &HostFunction, operands: &[&Type]) -> Option<Type> {
     }
 }
 
-fn apply(op: &Op, operands: &[&Type]) -> Typed {
+/// The type of the result, for an operator that carries it.
+pub(crate) fn written_type(op: &Op) -> Option<Type> {
+    match op {
+        Op::MakeVector(element) => Some(Type::vec(element.clone())),
+        Op::None(inner) => Some(Type::Opt(inner.clone().into())),
+        Op::Raise(ty, ..) | Op::Deserialize(ty) => Some(ty.clone()),
+        Op::NewBuilder(builder) => Some(Type::Builder(builder.clone())),
+        _ => None,
+    }
+}
+
+/// The type of an operator's result. It is well formed if the operands' types are.
+pub(crate) fn apply(op: &Op, operands: &[&Type]) -> Typed {
+    // A field is picked without a walk over a struct that may be wide.
+    if let (Op::Field(index), [Type::Struct(fields)]) = (op, operands)
+        && let Some(field) = fields.get(*index)
+    {
+        return Ok(field.clone());
+    }
+    operands.iter().try_for_each(|operand| known(operand))?;
+    written_type(op).iter().try_for_each(well_formed)?;
+    if let Op::Call(function) = op {
+        types::signature(function)?;
+    }
     let is_sequence = |ty: &Type| matches!(ty, Type::Vec(_) | Type::Column(_) | Type::Str);
     let ty = match (op, operands) {
         (Op::Unary(op), [operand]) => unary(*op, operand),
@@ -208,12 +250,11 @@ fn apply(op: &Op, operands: &[&Type]) -> Typed {
             | [Type::Simd(Scalar::Bool), then @ Type::Simd(_), otherwise],
         ) => (then == otherwise && !then.is_builder()).then(|| Type::clone(then)),
         (Op::MakeStruct, fields) => Some(Type::record(fields.iter().copied().cloned())),
-        (Op::Field(index), [Type::Struct(fields)]) => fields.get(*index).cloned(),
         (Op::MakeVector(element), items) => {
             items.iter().all(|item| *item == element).then(|| Type::vec(element.clone()))
         }
         (Op::Some, [inner]) => (!inner.is_optional()).then(|| Type::clone(inner).optional()),
-        (Op::None(inner), []) => (!inner.is_optional()).then(|| inner.clone().optional()),
+        (Op::None(_), []) => written_type(op),
         (Op::IsSome, [Type::Opt(_)]) | (Op::Assert, [Type::Scalar(Scalar::Bool)]) => Some(Type::BOOL),
         (Op::ValueOr, [optional, other]) => return value_or(optional, other),
         (Op::Unwrap, [Type::Opt(inner)]) => Some(Type::clone(inner)),
@@ -237,7 +278,7 @@ fn apply(op: &Op, operands: &[&Type]) -> Typed {
         (Op::Deserialize(ty), [Type::Vec(byte)])
             if matches!(**byte, Type::Scalar(Scalar::U8 | Scalar::I8)) =>
         {
-            (!ty.any(&mut |part| matches!(part, Type::Builder(_) | Type::Column(_)))).then(|| ty.clone())
+            is_plain_data(ty).then(|| ty.clone())
         }
         (Op::NewBuilder(builder), _) => {
             new_builder(builder, operands).then(|| Type::Builder(builder.clone()))
@@ -247,16 +288,14 @@ fn apply(op: &Op, operands: &[&Type]) -> Typed {
             if !(takes_lanes && is_lanes_of(item, &builder.item())) {
                 expect("the merged value", item, &builder.item())?;
             }
-            Some(operands[0].clone())
+            return Ok(operands[0].clone());
         }
         (Op::Result, [builder]) => result(builder),
         (Op::Call(function), _) => call(function, operands),
         _ => None,
     };
-    ty.ok_or_else(|| {
-        let operands: Vec<String> = operands.iter().map(ToString::to_string).collect();
-        format!("`{op:?}` does not take ({})", operands.join(", "))
-    })
+    let ty = ty.ok_or_else(|| mismatch::describe(op, operands))?;
+    well_formed(&ty).map(|()| ty)
 }
 
 /// Whether the node itself, apart from its children, might raise an error or never end.

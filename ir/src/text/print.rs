@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use super::spelling::{Infix, Level, Quoted, Word, is_reserved, is_word, is_word_byte};
+use super::spelling::{Infix, Level, Quoted, Word, is_name, is_word_byte};
 use crate::{
     Binding, Expr, HostFunction, Iter, Kind, Lambda, Loop, Op, Program, Stepping, Symbol, UnaryOp, with_stack,
 };
@@ -93,7 +93,7 @@ impl Printer {
         }
         let legal = |c: char| if u8::try_from(c).is_ok_and(is_word_byte) { c } else { '_' };
         let mut stem: String = symbol.name().chars().take(LINE_WIDTH).map(legal).collect();
-        if !is_word(&stem) || is_reserved(&stem) {
+        if !is_name(&stem) {
             stem.insert(0, '_');
         }
         let mut name: Arc<str> = stem.as_str().into();
@@ -134,8 +134,12 @@ impl Printer {
         if expr.size() > self.room() {
             return Err(fmt::Error);
         }
+        self.on_this_line(|printer| printer.write_str(lead).and_then(|()| printer.operand(expr, level)))
+    }
+
+    fn on_this_line(&mut self, print: impl FnOnce(&mut Self) -> fmt::Result) -> fmt::Result {
         let (start, was_flat) = (self.out.len(), std::mem::replace(&mut self.is_flat, true));
-        let printed = self.write_str(lead).and_then(|()| self.operand(expr, level));
+        let printed = print(self);
         self.is_flat = was_flat;
         printed.inspect_err(|_| self.out.truncate(start))
     }
@@ -327,17 +331,24 @@ impl Printer {
                 self.write_char(',')?;
                 self.indented(|printer| printer.space_for(16))?;
             }
-            match (iter, l.stepping) {
-                (Iter::Elements(data, None), Stepping::Each) => self.expr(data, Level::LazyOr)?,
-                (Iter::Range(_), _) => self.list("rangeiter(", iter.children(), ")")?,
-                (_, Stepping::Each) => self.list("iter(", iter.children(), ")")?,
-                (_, Stepping::Simd) => self.list("simditer(", iter.children(), ")")?,
-                (_, Stepping::Fringe) => self.list("fringeiter(", iter.children(), ")")?,
+            match self.on_this_line(|printer| printer.iter(iter, l.stepping)) {
+                Err(_) if !self.is_flat => self.iter(iter, l.stepping)?,
+                printed => printed?,
             }
         }
         self.write_str(close)?;
         self.indented(|printer| printer.space_for(16))?;
         self.with_lambda(&l.builder, &l.body)
+    }
+
+    fn iter(&mut self, iter: &Iter, stepping: Stepping) -> fmt::Result {
+        match (iter, stepping) {
+            (Iter::Elements(data, None), Stepping::Each) => self.expr(data, Level::LazyOr),
+            (Iter::Range(_), _) => self.list("rangeiter(", iter.children(), ")"),
+            (_, Stepping::Each) => self.list("iter(", iter.children(), ")"),
+            (_, Stepping::Simd) => self.list("simditer(", iter.children(), ")"),
+            (_, Stepping::Fringe) => self.list("fringeiter(", iter.children(), ")"),
+        }
     }
 
     /// A space, or a new line if fewer than `width` columns are left.

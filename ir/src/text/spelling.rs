@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use crate::wire::canonical_nan;
-use crate::{BinaryOp, CastMode, LazyOp, Literal, Op, Scalar};
+use crate::{BinaryOp, CastMode, LazyOp, Literal, Op, Scalar, UnaryOp};
 
 /// How tightly a form binds, loosest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +33,10 @@ pub(super) enum Infix {
 }
 
 impl Infix {
+    pub(super) fn from_name(name: &str) -> Option<Infix> {
+        BinaryOp::from_name(name).map(Infix::Strict).or(LazyOp::from_name(name).map(Infix::Lazy))
+    }
+
     /// Its own level, and the least that its right operand may have. `None` if it is written as a call.
     pub(super) fn levels(self) -> Option<(Level, Level)> {
         use BinaryOp::*;
@@ -68,8 +72,9 @@ impl Infix {
 const RESERVED: [&str; 11] =
     ["let", "macro", "type", "true", "false", "none", "appender", "nan", "inf", "nan_f32", "inf_f32"];
 
-pub(super) fn is_reserved(word: &str) -> bool {
-    RESERVED.contains(&word)
+/// Whether `text` can name a variable, a macro or a type.
+pub(super) fn is_name(text: &str) -> bool {
+    is_word(text) && !RESERVED.contains(&text)
 }
 
 pub(super) fn is_word_byte(byte: u8) -> bool {
@@ -77,8 +82,37 @@ pub(super) fn is_word_byte(byte: u8) -> bool {
 }
 
 /// Whether `text` is read as one word.
-pub(super) fn is_word(text: &str) -> bool {
+fn is_word(text: &str) -> bool {
     text.bytes().all(is_word_byte) && text.starts_with(|first: char| !first.is_ascii_digit())
+}
+
+/// The operators that are written `name(operands)` and have no parameters of their own.
+static PLAIN: [(&str, Op); 16] = [
+    ("select", Op::Select),
+    ("some", Op::Some),
+    ("is_some", Op::IsSome),
+    ("value_or", Op::ValueOr),
+    ("unwrap", Op::Unwrap),
+    ("assert", Op::Assert),
+    ("len", Op::Len),
+    ("lookup", Op::Lookup),
+    ("optlookup", Op::OptLookup),
+    ("keyexists", Op::KeyExists),
+    ("slice", Op::Slice),
+    ("tovec", Op::ToVec),
+    ("broadcast", Op::Broadcast),
+    ("serialize", Op::Serialize),
+    ("merge", Op::Merge),
+    ("result", Op::Result),
+];
+
+/// The operator that is written `name(operands)`.
+pub(super) fn operator(name: &str) -> Option<Op> {
+    let plain = PLAIN.iter().find(|(text, _)| *text == name).map(|(_, op)| op.clone());
+    plain
+        .or_else(|| Scalar::from_name(name).map(|to| Op::Cast(CastMode::Wrapping, to)))
+        .or_else(|| UnaryOp::from_name(name).map(Op::Unary))
+        .or_else(|| BinaryOp::from_name(name).map(Op::Binary))
 }
 
 /// What stands before the operands: `len`, `checked_cast[i32]`, `merger[i64, +]`.
@@ -97,22 +131,7 @@ impl fmt::Display for Op {
             Op::Call(function) => return write!(f, "call[{}]", Word(function.name())),
             Op::MakeStruct => "{..}",
             Op::MakeVector(_) => "[..]",
-            Op::Select => "select",
-            Op::Some => "some",
-            Op::IsSome => "is_some",
-            Op::ValueOr => "value_or",
-            Op::Unwrap => "unwrap",
-            Op::Assert => "assert",
-            Op::Len => "len",
-            Op::Lookup => "lookup",
-            Op::OptLookup => "optlookup",
-            Op::KeyExists => "keyexists",
-            Op::Slice => "slice",
-            Op::ToVec => "tovec",
-            Op::Broadcast => "broadcast",
-            Op::Serialize => "serialize",
-            Op::Merge => "merge",
-            Op::Result => "result",
+            _ => PLAIN.iter().find(|(_, op)| op == self).map_or("", |(name, _)| name),
         })
     }
 }

@@ -1,0 +1,6 @@
+//! The text form, the checker and the serialization format.
+
+mod built;
+mod cases;
+mod limits;
+mod values;
