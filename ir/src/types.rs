@@ -84,7 +84,7 @@ pub enum Type {
     Str,
     /// `simd[T]`: [`SIMD_LANES`] scalars, of any type but `i128`.
     Simd(Scalar),
-    /// `opt[T]`: a value or none. `T` is not itself optional.
+    /// `opt[T]`: a value or none. `T` is neither optional nor `simd`.
     Opt(Arc<Type>),
     /// `{T, U, ..}`. Its fields are all values or all builders.
     Struct(Arc<[Type]>),

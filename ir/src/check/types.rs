@@ -73,6 +73,9 @@ pub(crate) fn well_formed(ty: &Type) -> Result<(), String> {
             _ if builders > 0 => Err(format!("{ty} holds a builder, which only a struct of builders may")),
             Type::Simd(Scalar::I128) => Err("`simd` has no lanes of i128".to_owned()),
             Type::Opt(inner) if inner.is_optional() => Err(format!("optionals do not nest, as in {ty}")),
+            Type::Opt(inner) if matches!(**inner, Type::Simd(_)) => {
+                Err(format!("{inner} cannot be optional"))
+            }
             Type::Column(ColumnType { codes: Some(code), .. }) if !code.is_integer() || code.bits() > 64 => {
                 Err(format!("a column's codes are integers of up to 64 bits, not {code}"))
             }
