@@ -10,6 +10,8 @@
 
 mod backends;
 pub mod columns;
+mod expr;
+mod import;
 mod session;
 mod settings;
 

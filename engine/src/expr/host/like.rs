@@ -1,0 +1,227 @@
+//! `LIKE` and `ILIKE` with a constant pattern.
+
+use std::sync::Arc;
+
+use arcweld_ir::{Column, HostFunction, Type};
+use memchr::memmem::Finder;
+
+use super::strings::{Strings, Text, starts_char};
+use super::{columns, unary_kernel};
+
+/// One place in a pattern.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Token {
+    Byte(u8),
+    /// `_`.
+    AnyChar,
+    /// `%`.
+    AnyRun,
+}
+
+/// The tokens that match just this text.
+pub fn exactly(text: &str) -> impl Iterator<Item = Token> {
+    text.bytes().map(Token::Byte)
+}
+
+/// The tokens of a pattern. A backslash escapes what follows it, and at the end stands for itself.
+pub fn parse(pattern: &str) -> Vec<Token> {
+    let mut bytes = pattern.bytes();
+    let next = || {
+        Some(match bytes.next()? {
+            b'%' => Token::AnyRun,
+            b'_' => Token::AnyChar,
+            b'\\' => Token::Byte(bytes.next().unwrap_or(b'\\')),
+            byte => Token::Byte(byte),
+        })
+    };
+    std::iter::from_fn(next).collect()
+}
+
+/// Whether a string matches the tokens.
+pub fn matches(tokens: Vec<Token>) -> Arc<HostFunction> {
+    unary_kernel("like", tokens.clone(), (Type::Str, Type::BOOL), || {
+        let pattern = Pattern::new(&tokens);
+        move |column: &Column<'_>, rows: &[u32]| {
+            let strings = Strings::of(column)?;
+            let Some(needle) = pattern.longest_floating_literal() else {
+                return columns::of_tests(rows, |row| Ok(pattern.matches(strings.get(row)?.bytes())));
+            };
+            let (mut search, decides) = (Search::new(needle), pattern.is_one_floating_literal());
+            columns::of_tests(rows, |row| {
+                let text = strings.get(row)?;
+                Ok(search.is_in(text) && (decides || pattern.matches(text.bytes())))
+            })
+        }
+    })
+}
+
+/// Whether a string matches a pattern of ASCII characters, in any case.
+pub fn matches_any_case(pattern: &str) -> Arc<HostFunction> {
+    let tokens = parse(&pattern.to_ascii_lowercase());
+    unary_kernel("ilike", tokens.clone(), (Type::Str, Type::BOOL), || {
+        let pattern = Pattern::new(&tokens);
+        move |column: &Column<'_>, rows: &[u32]| {
+            let (strings, mut folded) = (Strings::of(column)?, vec![]);
+            columns::of_tests(rows, |row| {
+                fold_case(strings.get(row)?.bytes(), &mut folded);
+                Ok(pattern.matches(&folded))
+            })
+        }
+    })
+}
+
+/// Lowers every character that is an ASCII letter in some case. Only two of those are not ASCII.
+fn fold_case(mut text: &[u8], folded: &mut Vec<u8>) {
+    const KELVIN: &[u8] = "\u{212a}".as_bytes();
+    const LONG_S: &[u8] = "\u{17f}".as_bytes();
+    folded.clear();
+    if text.is_ascii() {
+        return folded.extend(text.iter().map(u8::to_ascii_lowercase));
+    }
+    while let [first, rest @ ..] = text {
+        let special = text.strip_prefix(KELVIN).map(|rest| (b'k', rest));
+        let special = special.or_else(|| text.strip_prefix(LONG_S).map(|rest| (b's', rest)));
+        let (byte, rest) = special.unwrap_or((first.to_ascii_lowercase(), rest));
+        folded.push(byte);
+        text = rest;
+    }
+}
+
+/// So many characters of any kind, and then a literal.
+struct Piece {
+    skipped: usize,
+    literal: Finder<'static>,
+}
+
+/// What stands between two `%`. Only its last piece can have an empty literal.
+struct Segment(Vec<Piece>);
+
+fn skip_chars(mut text: &[u8], count: usize) -> Option<&[u8]> {
+    for _ in 0..count {
+        let (_, rest) = text.split_first()?;
+        text = &rest[rest.iter().take_while(|byte| !starts_char(**byte)).count()..];
+    }
+    Some(text)
+}
+
+/// What is left of `text` after pieces that match at its start.
+fn strip_pieces<'a>(pieces: &[Piece], text: &'a [u8]) -> Option<&'a [u8]> {
+    pieces
+        .iter()
+        .try_fold(text, |text, piece| skip_chars(text, piece.skipped)?.strip_prefix(piece.literal.needle()))
+}
+
+impl Segment {
+    fn new(mut tokens: &[Token]) -> Segment {
+        let mut pieces = vec![];
+        while !tokens.is_empty() {
+            let skipped = tokens.iter().take_while(|token| **token == Token::AnyChar).count();
+            let byte = |token: &Token| if let Token::Byte(byte) = token { Some(*byte) } else { None };
+            let literal: Vec<u8> = tokens[skipped..].iter().map_while(byte).collect();
+            tokens = &tokens[skipped + literal.len()..];
+            pieces.push(Piece { skipped, literal: Finder::new(&literal).into_owned() });
+        }
+        Segment(pieces)
+    }
+
+    /// What is left of `text` before a match at its end.
+    fn strip_from_end<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        self.0.iter().try_rfold(text, |text, piece| {
+            let text = text.strip_suffix(piece.literal.needle())?;
+            (0..piece.skipped)
+                .try_fold(text, |text, _| Some(&text[..text.iter().rposition(|byte| starts_char(*byte))?]))
+        })
+    }
+
+    /// What is left of `text` after the first match.
+    fn strip_first_match<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        let Some((first, later)) = self.0.split_first() else { return Some(text) };
+        let mut text = skip_chars(text, first.skipped)?;
+        loop {
+            text = &text[first.literal.find(text)?..];
+            match strip_pieces(later, &text[first.literal.needle().len()..]) {
+                Some(rest) => return Some(rest),
+                None => text = &text[1..],
+            }
+        }
+    }
+}
+
+struct Pattern {
+    head: Segment,
+    floating: Vec<Segment>,
+    /// What follows the last `%`, if there is one.
+    tail: Option<Segment>,
+}
+
+impl Pattern {
+    fn new(tokens: &[Token]) -> Pattern {
+        let mut segments = tokens.split(|token| *token == Token::AnyRun).map(Segment::new);
+        let (head, tail) = (segments.next().unwrap_or(Segment(vec![])), segments.next_back());
+        Pattern { head, floating: segments.filter(|segment| !segment.0.is_empty()).collect(), tail }
+    }
+
+    fn matches(&self, text: &[u8]) -> bool {
+        let Some(text) = strip_pieces(&self.head.0, text) else { return false };
+        let Some(tail) = &self.tail else { return text.is_empty() };
+        let middle = tail.strip_from_end(text);
+        middle
+            .and_then(|text| self.floating.iter().try_fold(text, |text, next| next.strip_first_match(text)))
+            .is_some()
+    }
+
+    fn longest_floating_literal(&self) -> Option<&Finder<'static>> {
+        let literals = self.floating.iter().flat_map(|segment| &segment.0).map(|piece| &piece.literal);
+        literals.filter(|literal| !literal.needle().is_empty()).max_by_key(|literal| literal.needle().len())
+    }
+
+    fn is_one_floating_literal(&self) -> bool {
+        let is_free = self.head.0.is_empty() && self.tail.as_ref().is_some_and(|tail| tail.0.is_empty());
+        is_free && matches!(&self.floating[..], [only] if matches!(only.0[..], [Piece { skipped: 0, .. }]))
+    }
+}
+
+/// A search for a literal in many strings.
+///
+/// Most strings are too short for vectors to pay, but they tend to follow one another in a buffer. So the search
+/// runs on past a string's end, and what it learns answers for the next ones. Positions here are addresses.
+struct Search<'a> {
+    needle: &'a Finder<'static>,
+    /// No match starts from here up to `next`.
+    clear_from: usize,
+    next: usize,
+    is_match_at_next: bool,
+    /// The end of the last string, and the start of the run of neighbours that it was in.
+    previous_end: usize,
+    run_start: usize,
+}
+
+impl<'a> Search<'a> {
+    const MAX_GAP_BYTES: usize = 256;
+
+    fn new(needle: &'a Finder<'static>) -> Self {
+        Search { needle, clear_from: 0, next: 0, is_match_at_next: false, previous_end: 0, run_start: 0 }
+    }
+
+    #[inline(always)]
+    fn is_in(&mut self, text: Text<'_>) -> bool {
+        let needle_len = self.needle.needle().len();
+        let Some(slack) = text.len.checked_sub(needle_len) else { return false };
+        let start = text.onward.as_ptr().addr();
+        if start.wrapping_sub(self.previous_end) > Self::MAX_GAP_BYTES {
+            self.run_start = start;
+        }
+        self.previous_end = start + text.len;
+        let is_known = self.clear_from <= start
+            && start <= self.next
+            && (self.is_match_at_next || start + slack < self.next);
+        if !is_known {
+            // Looking no further ahead than the run has come keeps the total work linear.
+            let reach = (self.previous_end - self.run_start + text.len).min(text.onward.len());
+            let found = self.needle.find(&text.onward[..reach]);
+            (self.clear_from, self.is_match_at_next) = (start, found.is_some());
+            self.next = start + found.unwrap_or(reach - needle_len + 1);
+        }
+        self.is_match_at_next && self.next <= start + slack
+    }
+}
