@@ -7,7 +7,7 @@ use cranelift_codegen::settings::{self, Configurable};
 const SETTINGS: [(&str, &str); 5] = [
     ("opt_level", "speed"),
     ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
-    // A frame larger than a page must not step over the stack's guard.
+    // Spills may fill more than a page, and must not step over the stack's guard.
     ("enable_probestack", "true"),
     ("probestack_strategy", "inline"),
     ("unwind_info", "false"),

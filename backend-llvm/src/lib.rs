@@ -70,6 +70,17 @@ impl Llvm {
     }
 }
 
+impl Drop for Llvm {
+    fn drop(&mut self) {
+        for machine in self.idle_machines.get_mut().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            match process::enter() {
+                Ok(_running) => drop(machine),
+                Err(_) => std::mem::forget(machine),
+            }
+        }
+    }
+}
+
 // SAFETY: `emit` keeps the meaning of each instruction, as the conformance test checks.
 unsafe impl Translator for Llvm {
     fn name(&self) -> &'static str {

@@ -1,7 +1,7 @@
 //! The state that LLVM keeps for the whole process: its set-up, and its end.
 
 use std::ffi::{CStr, c_int};
-use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{LazyLock, Once, PoisonError, RwLock, RwLockReadGuard};
 
 use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::targets::{InitializationConfig, Target};
@@ -24,7 +24,6 @@ static SET_UP: LazyLock<Result<(), String>> = LazyLock::new(|| {
     let arguments = COMMAND_LINE.map(CStr::as_ptr);
     // SAFETY: the arguments are C strings, and no compile starts before this ends.
     unsafe { LLVMParseCommandLineOptions(arguments.len() as c_int, arguments.as_ptr(), c"".as_ptr()) };
-    atexit(wait_for_compiles);
     Ok(())
 });
 
@@ -34,13 +33,45 @@ unsafe extern "C" {
 }
 
 /// A process may exit while another thread compiles, which would crash once LLVM's statics are gone.
-extern "C" fn wait_for_compiles() {
+extern "C" fn stop_compiles() {
     *IS_EXITING.write().unwrap_or_else(PoisonError::into_inner) = true;
 }
+
+/// `exit` runs the latest handlers first, and the first compile adds destructors all along its way. So ours must
+/// be added when no compile is under way. `exit` drops its thread's locals before any handler, so the main
+/// thread keeps this among them.
+struct StopCompilesFirst;
+
+impl Drop for StopCompilesFirst {
+    fn drop(&mut self) {
+        let _no_compiles = IS_EXITING.write();
+        atexit(stop_compiles);
+    }
+}
+
+/// Runs before `main`, on its thread.
+#[used]
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+static WATCH_MAIN_THREAD: extern "C" fn() = {
+    extern "C" fn watch() {
+        thread_local!(static WATCHER: StopCompilesFirst = const { StopCompilesFirst });
+        WATCHER.with(|_| ());
+    }
+    watch
+};
 
 /// Keeps LLVM usable while it lives. A thread must not hold two.
 pub struct Running {
     _lock: RwLockReadGuard<'static, bool>,
+}
+
+impl Drop for Running {
+    /// Another thread than the main one may call `exit`, and is safe from the end of the first compile.
+    fn drop(&mut self) {
+        static ADDED: Once = Once::new();
+        ADDED.call_once(|| _ = atexit(stop_compiles));
+    }
 }
 
 /// Sets LLVM up, the first time.

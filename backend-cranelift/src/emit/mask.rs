@@ -2,43 +2,45 @@
 //! combined as bits, and a comparison of 64-bit lanes selects 64-bit lanes with no shuffle.
 
 use arcweld_codegen::ssa::{Binary, Lane};
-use cranelift_codegen::ir::types::{I32X4, I64, I64X2};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::types::{I64, I64X2};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
-use super::Emitter;
-use super::held::Held;
+use super::held::{Held, vector_type};
+use super::{Emitter, LANES};
 
 const ALL_LANES: i64 = 0b1111;
 
-/// For each pattern of bits, a mask of 128 bits.
-#[repr(align(16))]
-struct Masks<const PATTERNS: usize>([[i32; 4]; PATTERNS]);
+/// For each pattern of four bits, its mask as `WORDS` words of 32 bits.
+#[repr(align(32))]
+struct Masks<const WORDS: usize>([[i32; WORDS]; 16]);
 
-impl<const PATTERNS: usize> Masks<PATTERNS> {
+impl<const WORDS: usize> Masks<WORDS> {
     const fn new() -> Self {
-        let words_per_lane = 4 / PATTERNS.ilog2() as usize;
-        let mut masks = [[0; 4]; PATTERNS];
+        let mut masks = [[0; WORDS]; 16];
         let mut index = 0;
-        while index < PATTERNS * 4 {
-            let (pattern, word) = (index / 4, index % 4);
-            masks[pattern][word] = -((pattern >> (word / words_per_lane)) as i32 & 1);
+        while index < 16 * WORDS {
+            let (pattern, word) = (index / WORDS, index % WORDS);
+            masks[pattern][word] = -((pattern >> (word * 4 / WORDS)) as i32 & 1);
             index += 1;
         }
         Masks(masks)
     }
 }
 
-static MASKS_OF_4_LANES: Masks<16> = Masks::new();
-static MASKS_OF_2_LANES: Masks<4> = Masks::new();
+static NARROW_MASKS: Masks<4> = Masks::new();
+static WIDE_MASKS: Masks<8> = Masks::new();
 
 impl Emitter<'_> {
-    /// One load from a table is quicker than a broadcast, an `and` and a comparison.
-    fn look_up(&mut self, ty: Type, masks: &'static [[i32; 4]], bits: Value) -> Value {
-        let table = self.ins().iconst(I64, masks.as_ptr() as i64);
-        let pattern = self.ins().band_imm_u(bits, masks.len() as i64 - 1);
-        let offset = self.ins().imul_imm_u(pattern, i64::from(ty.bytes()));
+    /// A load from a table is quicker than a broadcast, an `and` and a comparison.
+    fn look_up<const WORDS: usize>(&mut self, lane: Lane, masks: &'static Masks<WORDS>, bits: Value) -> Held {
+        let table = self.ins().iconst(I64, masks.0.as_ptr() as i64);
+        let pattern = self.ins().band_imm_u(bits, ALL_LANES);
+        let offset = self.ins().imul_imm_u(pattern, size_of::<[i32; WORDS]>() as i64);
         let address = self.ins().iadd(table, offset);
-        self.ins().load(ty, MemFlagsData::trusted().with_readonly().with_can_move(), address, 0)
+        let constant = MemFlagsData::trusted().with_readonly().with_can_move();
+        Held::build(lane.times(LANES), |half| {
+            self.ins().load(vector_type(lane), constant, address, 16 * i32::from(half))
+        })
     }
 
     /// The mask as an `i32x4`.
@@ -46,7 +48,7 @@ impl Emitter<'_> {
         match mask {
             Held::One(narrow) => narrow,
             Held::Two(..) => self.low_halves(mask),
-            Held::Bits(bits) => self.look_up(I32X4, &MASKS_OF_4_LANES.0, bits),
+            Held::Bits(bits) => self.look_up(Lane::I32, &NARROW_MASKS, bits).low(),
         }
     }
 
@@ -58,10 +60,7 @@ impl Emitter<'_> {
                 self.shuffle(I64X2, narrow, narrow, [2, 2, 3, 3]),
             ),
             Held::Two(..) => mask,
-            Held::Bits(low) => {
-                let high = self.ins().ushr_imm_u(low, 2);
-                self.map(Held::Two(low, high), |this, bits| this.look_up(I64X2, &MASKS_OF_2_LANES.0, bits))
-            }
+            Held::Bits(bits) => self.look_up(Lane::I64, &WIDE_MASKS, bits),
         }
     }
 

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::types::{I8X16, I32, I32X4, I64X2};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
 use super::Emitter;
-use super::held::{Held, register_type};
+use super::held::{Held, register_type, scalar_type};
 
 const UNALIGNED: MemFlagsData = MemFlagsData::new().with_notrap();
 
@@ -34,6 +34,14 @@ impl Emitter<'_> {
                 self.ins().load(register_type(ty), UNALIGNED, address, offset)
             }),
         }
+    }
+
+    pub(super) fn gather(&mut self, lane: Lane, base: Value, offsets: ssa::Value) -> Held {
+        self.by_lane(lane, |this, n| {
+            let offset = this.lane(offsets, n);
+            let address = this.ins().iadd(base, offset);
+            this.ins().load(scalar_type(lane), UNALIGNED, address, 0)
+        })
     }
 
     pub(super) fn store(&mut self, value: ssa::Value, address: Value, offset: i32) {

@@ -8,13 +8,13 @@ mod memory;
 mod scalar;
 mod vector;
 
-use arcweld_codegen::ssa::{Callee, Exit, Function, FunctionId, Inst, Lane, Target, Ty, Value};
+use arcweld_codegen::ssa::{Callee, Exit, Function, FunctionId, Inst, Lane, Target, Ty, Unary, Value};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    self, AbiParam, BlockArg, ExtFuncData, ExternalName, InsertBuilder, InstBuilder, Signature, StackSlot,
-    StackSlotData, StackSlotKind, UserExternalName,
+    self, AbiParam, BlockArg, ExtFuncData, ExternalName, InsertBuilder, InstBuilder, Signature,
+    UserExternalName,
 };
 use cranelift_codegen::isa::TargetIsa;
 
@@ -23,9 +23,7 @@ use held::{Held, register_type, scalar_type};
 /// The lanes of every vector: Cranelift's registers have 128 bits.
 pub const LANES: u8 = 4;
 
-const SLOT_ALIGNMENT_LOG2: u8 = 4;
-
-/// Fills the empty function `output`. Blocks and stack slots keep their numbers.
+/// Fills the empty function `output`. Blocks keep their numbers.
 pub fn function(function: &Function, isa: &dyn TargetIsa, output: &mut ir::Function) {
     let mut emitter = Emitter {
         function,
@@ -91,10 +89,6 @@ impl<'a> Emitter<'a> {
     fn declare(&mut self) {
         self.cursor.func.signature = self.signature(&self.function.blocks[0].params, Some(Ty::WORD));
         let output = &mut *self.cursor.func;
-        for &bytes in &self.function.slot_bytes {
-            let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, SLOT_ALIGNMENT_LOG2);
-            output.create_sized_stack_slot(slot);
-        }
         for block in &self.function.blocks {
             let id = output.dfg.make_block();
             output.layout.append_block(id);
@@ -137,16 +131,19 @@ impl<'a> Emitter<'a> {
             Inst::Splat(a) => self.splat(ty.lane, self.scalar(a)),
             Inst::FromLanes(ref lanes) => self.by_lane(ty.lane, |this, n| this.scalar(lanes[usize::from(n)])),
             Inst::Extract(a, n) => Held::One(self.lane(a, n)),
+            Inst::Unzip(a, b, first) => {
+                Held::Two(self.unzip(self.get(a), first), self.unzip(self.get(b), first))
+            }
             Inst::MaskToBits(a) => Held::One(self.mask_bits(self.get(a))),
             Inst::BitsToMask(a) => Held::Bits(self.scalar(a)),
             Inst::Load(address, offset) => self.load(ty, self.scalar(address), offset),
-            Inst::SlotAddress(slot) => Held::One(self.ins().stack_addr(I64, StackSlot::new(slot.index()), 0)),
+            Inst::Gather(base, offsets) => self.gather(ty.lane, self.scalar(base), offsets),
             Inst::FunctionAddress(function) => Held::One(self.function_address(function)),
             Inst::Call(callee, ref arguments) => {
                 let call = self.call(callee, arguments, Some(ty));
                 Held::One(self.cursor.func.dfg.first_result(call))
             }
-            Inst::Store(..) | Inst::Prefetch(_) => unreachable!("`{inst}` has no result"),
+            Inst::Store(..) => unreachable!("`{inst}` has no result"),
         }
     }
 
@@ -154,7 +151,7 @@ impl<'a> Emitter<'a> {
         match *inst {
             Inst::Store(address, offset, value) => self.store(value, self.scalar(address), offset),
             Inst::Call(callee, ref arguments) => _ = self.call(callee, arguments, None),
-            // Cranelift has no prefetch, and the other instructions have no effect.
+            // The other instructions have no effect.
             _ => {}
         }
     }
@@ -186,8 +183,15 @@ impl<'a> Emitter<'a> {
                 self.ins().jump(block, &arguments)
             }
             Exit::Branch(condition, then, otherwise) => {
-                let (condition, then, otherwise) =
-                    (self.scalar(*condition), self.target(then), self.target(otherwise));
+                let (mut condition, mut then, mut otherwise) = (self.scalar(*condition), then, otherwise);
+                // Cranelift orders the `else` side first. It lays blocks out in that order, and hoists nothing
+                // from a block that it reaches after the exit of the block's loop.
+                let rank = |to: &Target| (self.function.blocks[to.block.index()].is_cold, to.block.index());
+                if rank(then) < rank(otherwise) {
+                    condition = self.unary(Unary::Not, Lane::Bool, condition);
+                    (then, otherwise) = (otherwise, then);
+                }
+                let (then, otherwise) = (self.target(then), self.target(otherwise));
                 self.ins().brif(condition, then.0, &then.1, otherwise.0, &otherwise.1)
             }
             Exit::Return(value) => {

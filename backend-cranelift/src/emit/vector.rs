@@ -1,7 +1,7 @@
 //! Vectors: SIMD instructions where Cranelift has them, and one lane at a time where it does not.
 
 use arcweld_codegen::ssa::{self, Binary, Inst, Lane, Ty};
-use cranelift_codegen::ir::types::{I8, I32, I32X4, I64};
+use cranelift_codegen::ir::types::{I8, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
 
 use super::held::{Held, scalar_type, vector_type};
@@ -95,6 +95,11 @@ impl Emitter<'_> {
                 if lane.bits() < 32 { self.ins().ireduce(scalar_type(lane), scalar) } else { scalar }
             }
         }
+    }
+
+    /// Lanes `first` and `first + 2` of a vector of 64-bit lanes.
+    pub(super) fn unzip(&mut self, wide: Held, first: u8) -> Value {
+        self.shuffle(I64X2, wide.low(), wide.high(), [0, 1, 4, 5].map(|pick| pick + 2 * first))
     }
 
     /// Restores the sign extension of 8- and 16-bit lanes.

@@ -4,11 +4,11 @@ use arcweld_codegen::ssa::{Binary, Condition, Lane, Ty, Unary};
 use inkwell::values::{BasicValueEnum, InstructionOpcode as Opcode};
 use inkwell::{FloatPredicate, IntPredicate};
 
-use super::{Emitted, Emitter, instruction, result};
+use super::{Emitted, Emitter, instruction};
 
 impl<'ctx> Emitter<'_, 'ctx> {
     pub(super) fn unary(&self, op: Unary, ty: Ty, a: BasicValueEnum<'ctx>) -> Emitted<'ctx> {
-        let intrinsic = |name| result(self.intrinsic(name, &[a])?);
+        let intrinsic = |name| self.intrinsic(name, &[a.get_type()], &[a]);
         match op {
             Unary::Not => self.binary(Binary::Xor, ty, a, self.constant(ty, u128::MAX)?),
             Unary::ByteSwap => intrinsic("llvm.bswap"),
@@ -32,7 +32,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         b: BasicValueEnum<'ctx>,
     ) -> Emitted<'ctx> {
         let plain = |opcode| Ok(self.builder.build_binop(opcode, a, b, "")?);
-        let intrinsic = |name| result(self.intrinsic(name, &[a, b])?);
+        let intrinsic = |name| self.intrinsic(name, &[a.get_type()], &[a, b]);
         let multiply_high = |extend| {
             let wide = Lane::I128.times(ty.lanes);
             let (a, b) = (self.cast(extend, a, wide)?, self.cast(extend, b, wide)?);

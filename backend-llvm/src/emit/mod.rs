@@ -3,8 +3,9 @@
 mod arithmetic;
 mod convert;
 mod types;
+mod vector;
 
-use arcweld_codegen::ssa::{BlockId, Callee, Exit, Function, Inst, Lane, Module, Target, Ty, Value};
+use arcweld_codegen::ssa::{BlockId, Callee, Exit, Function, Inst, Module, Target, Ty, Value};
 use inkwell::AddressSpace;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
@@ -13,8 +14,8 @@ use inkwell::context::Context;
 use inkwell::intrinsics::Intrinsic;
 use inkwell::types::{BasicType, BasicTypeEnum};
 use inkwell::values::{
-    BasicValue, BasicValueEnum, CallSiteValue, FunctionValue, InstructionValue, IntValue, PhiValue,
-    PointerValue,
+    BasicValue, BasicValueEnum, CallSiteValue, FunctionValue, InstructionOpcode, InstructionValue, IntValue,
+    PhiValue, PointerValue,
 };
 
 type Error = Box<dyn std::error::Error>;
@@ -24,11 +25,9 @@ const FUNCTION_ATTRIBUTES: [(&str, &str); 3] = [
     // Without these, LLVM splits 512-bit vectors in two on the CPUs that it tunes for 256.
     ("min-legal-vector-width", "512"),
     ("prefer-vector-width", "512"),
-    // A frame larger than a page must not step over the stack's guard.
+    // Spills may fill more than a page, and must not step over the stack's guard.
     ("probe-stack", "inline-asm"),
 ];
-
-const SLOT_ALIGNMENT: u32 = 16;
 
 /// How many times as often a branch goes to its other block as to a cold one.
 const HOT_WEIGHT: u64 = 2000;
@@ -61,7 +60,6 @@ pub fn module<'ctx>(
             function,
             blocks: function.blocks.iter().map(|_| context.append_basic_block(declared, "")).collect(),
             phis: Vec::new(),
-            slots: Vec::new(),
             values: vec![context.bool_type().get_poison().into(); function.types.len()],
         };
         emitter.define(declared)?;
@@ -78,7 +76,6 @@ struct Emitter<'a, 'ctx> {
     blocks: Vec<BasicBlock<'ctx>>,
     /// The parameters of each block.
     phis: Vec<Vec<PhiValue<'ctx>>>,
-    slots: Vec<PointerValue<'ctx>>,
     /// Each value so far. Blocks come after those that dominate them, so none is read before it is set.
     values: Vec<BasicValueEnum<'ctx>>,
 }
@@ -110,14 +107,8 @@ impl<'ctx> Emitter<'_, 'ctx> {
         Ok(())
     }
 
-    /// Makes the stack slots, and the parameters of all blocks.
+    /// Makes the parameters of all blocks.
     fn declare(&mut self, declared: FunctionValue<'ctx>) -> Result<(), Error> {
-        self.builder.position_at_end(self.blocks[0]);
-        for &bytes in &self.function.slot_bytes {
-            let slot = self.builder.build_alloca(self.context.i8_type().array_type(bytes), "")?;
-            instruction(slot)?.set_alignment(SLOT_ALIGNMENT)?;
-            self.slots.push(slot);
-        }
         for (param, value) in self.function.blocks[0].params.iter().zip(declared.get_param_iter()) {
             self.values[param.index()] = value;
         }
@@ -150,6 +141,9 @@ impl<'ctx> Emitter<'_, 'ctx> {
             Inst::Extract(a, n) => {
                 Ok(builder.build_extract_element(self.get(a).into_vector_value(), self.word(n.into()), "")?)
             }
+            Inst::Unzip(a, b, first) => {
+                self.shuffle(self.get(a), self.get(b), (0..ty.lanes).map(|n| 2 * n + first))
+            }
             Inst::MaskToBits(a) => self.mask_to_bits(self.get(a), self.function.ty(a)),
             Inst::BitsToMask(a) => self.bits_to_mask(self.get(a), ty),
             Inst::Load(address, offset) => {
@@ -157,12 +151,13 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 instruction(loaded)?.set_alignment(1)?;
                 Ok(loaded)
             }
-            Inst::SlotAddress(slot) => self.address(self.slots[slot.index()]),
+            Inst::Gather(base, offsets) => self.gather(ty, self.get(base), self.get(offsets)),
             Inst::FunctionAddress(function) => {
-                self.address(self.functions[function.index()].as_global_value().as_pointer_value())
+                let pointer = self.functions[function.index()].as_global_value().as_pointer_value();
+                self.cast(InstructionOpcode::PtrToInt, pointer.into(), ty)
             }
             Inst::Call(callee, ref arguments) => result(self.call(callee, arguments, Some(ty))?),
-            Inst::Store(..) | Inst::Prefetch(_) => Err(format!("`{inst}` has no result").into()),
+            Inst::Store(..) => Err(format!("`{inst}` has no result").into()),
         }
     }
 
@@ -170,12 +165,6 @@ impl<'ctx> Emitter<'_, 'ctx> {
         match *inst {
             Inst::Store(address, offset, value) => {
                 self.builder.build_store(self.pointer(address, offset)?, self.get(value))?.set_alignment(1)?
-            }
-            Inst::Prefetch(address) => {
-                let pointer = self.pointer(address, 0)?.into();
-                let [read, keep_in_all_caches, data] =
-                    [0, 3, 1].map(|code| self.context.i32_type().const_int(code, false).into());
-                self.intrinsic("llvm.prefetch", &[pointer, read, keep_in_all_caches, data])?;
             }
             Inst::Call(callee, ref arguments) => _ = self.call(callee, arguments, None)?,
             _ => {}
@@ -226,10 +215,6 @@ impl<'ctx> Emitter<'_, 'ctx> {
         }
     }
 
-    fn address(&self, pointer: PointerValue<'ctx>) -> Emitted<'ctx> {
-        Ok(self.builder.build_ptr_to_int(pointer, self.context.i64_type(), "")?.into())
-    }
-
     fn call(
         &self,
         callee: Callee,
@@ -246,32 +231,17 @@ impl<'ctx> Emitter<'_, 'ctx> {
         Ok(self.builder.build_indirect_call(signature, pointer, &arguments, callee.name)?)
     }
 
-    /// Calls an intrinsic that is overloaded on the type of its first argument.
+    /// Calls the variant of an intrinsic that is for these types.
     fn intrinsic(
         &self,
         name: &str,
+        types: &[BasicTypeEnum<'ctx>],
         arguments: &[BasicValueEnum<'ctx>],
-    ) -> Result<CallSiteValue<'ctx>, Error> {
-        let overload: BasicTypeEnum<'ctx> = arguments[0].get_type();
-        let declared =
-            Intrinsic::find(name).and_then(|found| found.get_declaration(self.output, &[overload]));
+    ) -> Emitted<'ctx> {
+        let declared = Intrinsic::find(name).and_then(|found| found.get_declaration(self.output, types));
         let declared = declared.ok_or_else(|| format!("LLVM has no {name}"))?;
         let arguments: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
-        Ok(self.builder.build_call(declared, &arguments, "")?)
-    }
-
-    fn vector(&self, ty: Ty, lanes: impl IntoIterator<Item = BasicValueEnum<'ctx>>) -> Emitted<'ctx> {
-        let mut vector = self.ty(ty).into_vector_type().get_poison();
-        for (n, lane) in (0..).zip(lanes) {
-            vector = self.builder.build_insert_element(vector, lane, self.word(n), "")?;
-        }
-        Ok(vector.into())
-    }
-
-    fn splat(&self, ty: Ty, scalar: BasicValueEnum<'ctx>) -> Emitted<'ctx> {
-        let first = self.vector(ty, [scalar])?.into_vector_value();
-        let picks = self.ty(Lane::I32.times(ty.lanes)).into_vector_type().const_zero();
-        Ok(self.builder.build_shuffle_vector(first, first.get_type().get_poison(), picks, "")?.into())
+        result(self.builder.build_call(declared, &arguments, "")?)
     }
 }
 

@@ -38,7 +38,7 @@ impl Display for Inst {
             Inst::Load(address, offset) => return write!(f, "load [{address}{offset:+}]"),
             Inst::Store(address, offset, value) => return write!(f, "store [{address}{offset:+}], {value}"),
             Inst::Extract(vector, lane) => return write!(f, "extract {vector}[{lane}]"),
-            Inst::SlotAddress(slot) => return write!(f, "address slot{}", slot.0),
+            Inst::Unzip(a, b, first) => return write!(f, "unzip {a}, {b}, {first}"),
             Inst::FunctionAddress(function) => return write!(f, "address function{}", function.0),
             Inst::Call(callee, arguments) => return write!(f, "call {}({})", callee.name, list(arguments)),
             Inst::Unary(op, _) => lower(op),
@@ -51,7 +51,7 @@ impl Display for Inst {
             Inst::FromLanes(_) => "fromlanes".into(),
             Inst::MaskToBits(_) => "masktobits".into(),
             Inst::BitsToMask(_) => "bitstomask".into(),
-            Inst::Prefetch(_) => "prefetch".into(),
+            Inst::Gather(..) => "gather".into(),
         };
         write!(f, "{name} {}", list(&self.operands()))
     }
@@ -60,9 +60,6 @@ impl Display for Inst {
 impl Display for Function {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "function {} {{", self.name)?;
-        for (index, bytes) in self.slot_bytes.iter().enumerate() {
-            writeln!(f, "    slot{index}: {bytes} bytes")?;
-        }
         for (index, block) in self.blocks.iter().enumerate() {
             let params: Vec<_> =
                 block.params.iter().map(|&param| format!("{param}: {}", self.ty(param))).collect();

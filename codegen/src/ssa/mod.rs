@@ -91,8 +91,6 @@ id! {
     Value;
     /// An index into [`Function::blocks`].
     BlockId;
-    /// An index into [`Function::slot_bytes`].
-    Slot;
     /// An index into [`Module::functions`].
     FunctionId;
 }
@@ -221,18 +219,18 @@ pub enum Inst {
     FromLanes(Vec<Value>),
     /// One lane of a vector.
     Extract(Value, u8),
+    /// The even (0) or the odd (1) lanes of two `I64` vectors, put end to end.
+    Unzip(Value, Value, u8),
     /// An `I64` whose bit `n` is lane `n` of a mask, and whose other bits are zero.
     MaskToBits(Value),
     /// A mask whose lane `n` is bit `n` of an `I64`, whose other bits are ignored.
     BitsToMask(Value),
     /// Reads just the result's bytes, at an address plus an offset.
     Load(Value, i32),
+    /// A vector, not a mask, whose lane `n` is read at an address plus lane `n` of an `I64` vector of byte offsets.
+    Gather(Value, Value),
     /// Writes just the second value's bytes, at an address plus an offset. No result.
     Store(Value, i32, Value),
-    /// Hints that an address will be read. It may do nothing, and never faults. No result.
-    Prefetch(Value),
-    /// The address of a stack slot.
-    SlotAddress(Slot),
     /// The address of a function of this module.
     FunctionAddress(FunctionId),
     /// Calls the runtime. The arguments, and the result if there is one, are scalar `I64`, `F32` or `F64`.
@@ -282,8 +280,6 @@ pub struct Function {
     pub blocks: Vec<Block>,
     /// The type of each value.
     pub types: Vec<Ty>,
-    /// The size of each stack slot. Slots are aligned to 16 bytes, and may add up to more than a page.
-    pub slot_bytes: Vec<u32>,
 }
 
 impl Function {
@@ -315,16 +311,20 @@ impl Inst {
     /// The values that it reads.
     pub fn operands(&self) -> Vec<Value> {
         match *self {
-            Inst::Const(_) | Inst::SlotAddress(_) | Inst::FunctionAddress(_) => vec![],
+            Inst::Const(_) | Inst::FunctionAddress(_) => vec![],
             Inst::Unary(_, a)
             | Inst::Convert(_, a)
             | Inst::Splat(a)
             | Inst::Extract(a, _)
             | Inst::MaskToBits(a)
             | Inst::BitsToMask(a)
-            | Inst::Load(a, _)
-            | Inst::Prefetch(a) => vec![a],
-            Inst::Binary(_, a, b) | Inst::Compare(_, a, b) | Inst::Concat(a, b) | Inst::Store(a, _, b) => {
+            | Inst::Load(a, _) => vec![a],
+            Inst::Binary(_, a, b)
+            | Inst::Compare(_, a, b)
+            | Inst::Concat(a, b)
+            | Inst::Unzip(a, b, _)
+            | Inst::Gather(a, b)
+            | Inst::Store(a, _, b) => {
                 vec![a, b]
             }
             Inst::Select(a, b, c) => vec![a, b, c],

@@ -103,6 +103,47 @@ fn loads_stores_and_constants() {
 }
 
 #[test]
+fn gathers_and_unzips() {
+    check(|cases| {
+        if cases.lanes == 1 {
+            return;
+        }
+        for lane in cases.numbers() {
+            // Gathers backwards from the end, and then reverses.
+            cases.identity(Loaded(lane), |f, _, ty| {
+                let (width, lanes) = (u64::from(lane.bits() / 8), u64::from(ty.lanes));
+                let length = f.word(width * lanes);
+                let end = f.binary(Add, f.params[1], length);
+                // The address's top bit is zero, but no optimizer knows it, so the gather stays one.
+                let top = f.word(63);
+                let zero = f.binary(UShr, end, top);
+                let offset = |n| {
+                    let distance = f.word(n * width);
+                    f.binary(Sub, zero, distance)
+                };
+                let offsets = (1..=lanes).map(offset).collect();
+                let offsets = f.value(I64.times(ty.lanes), Inst::FromLanes(offsets));
+                let reversed = f.value(ty, Inst::Gather(end, offsets));
+                let lanes =
+                    (0..ty.lanes).rev().map(|n| f.value(lane.times(1), Inst::Extract(reversed, n))).collect();
+                f.value(ty, Inst::FromLanes(lanes))
+            });
+        }
+        for first in [0, 1] {
+            let zip_and_unzip = |f: &mut Builder, v: &[Value]| {
+                let ty = f.function.ty(v[0]);
+                let pairs = (0..ty.lanes).flat_map(|n| [Inst::Extract(v[0], n), Inst::Extract(v[1], n)]);
+                let mut low: Vec<_> = pairs.map(|extract| f.value(Ty::WORD, extract)).collect();
+                let high = low.split_off(ty.lanes.into());
+                let [low, high] = [low, high].map(|lanes| f.value(ty, Inst::FromLanes(lanes)));
+                f.value(ty, Inst::Unzip(low, high, first))
+            };
+            cases.add(&[Loaded(I64); 2], zip_and_unzip, move |x| Some(x[usize::from(first)]));
+        }
+    });
+}
+
+#[test]
 fn unary_operations() {
     use Unary::*;
     check(|cases| {

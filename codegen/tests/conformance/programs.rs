@@ -1,10 +1,8 @@
-//! Control flow, calls, the stack, and the life of loaded code.
+//! Control flow, calls, large frames, and the life of loaded code.
 
 use std::thread;
 
-use arcweld_codegen::ssa::{
-    Binary, Callee, Condition, Conversion, Exit, Function, Inst, Lane, Module, Slot, Ty,
-};
+use arcweld_codegen::ssa::{Binary, Callee, Condition, Conversion, Exit, Function, Inst, Lane, Module, Ty};
 use arcweld_codegen::{CpuLevel, MachineCode, Translator, TranslatorOptions};
 
 use super::builder::{Builder, call, to};
@@ -53,46 +51,41 @@ fn calls_pass_words_and_floats_and_keep_live_vectors() {
     }
     for_each_shape(|translator, lanes| {
         let mut f = Builder::new("calls");
-        f.function.slot_bytes = vec![3, 8 * u32::from(lanes)];
-        let (n, slot) = (f.params[0], f.value(Ty::WORD, Inst::SlotAddress(Slot::at(1))));
+        let [n, memory, ..] = f.params;
         let live = if lanes == 1 { n } else { f.value(Lane::I64.times(lanes), Inst::Splat(n)) };
         let x = f.convert(Conversion::SignedToFloat, n, Lane::F32);
         let (y, one) = (f.value(Lane::F64.times(1), Inst::Const(0.5_f64.to_bits().into())), f.word(1));
         let callee = Callee { name: "mix", address: mix as *const () as usize };
         let mixed = f.value(Lane::F64.times(1), Inst::Call(callee, vec![n, x, y, n, n, n, n, n, one]));
-        f.effect(Inst::Store(slot, 0, live));
-        f.effect(Inst::Call(Callee { name: "double", address: double as *const () as usize }, vec![slot]));
-        f.effect(Inst::Prefetch(n));
-        let doubled = f.value(Ty::WORD, Inst::Load(slot, 0));
+        f.effect(Inst::Store(memory, 0, live));
+        f.effect(Inst::Call(Callee { name: "double", address: double as *const () as usize }, vec![memory]));
+        let doubled = f.value(Ty::WORD, Inst::Load(memory, 0));
         let mixed = f.convert(Conversion::FloatToSigned, mixed, Lane::I64);
         let sum = f.binary(Binary::Add, mixed, doubled);
-        assert_eq!(run(&*load(translator, f.finish(sum)), 10), 5 + 59 + 20);
+        let (code, mut memory) = (load(translator, f.finish(sum)), [0_i64; 16]);
+        // SAFETY: the memory has room for the widest vector.
+        let sum = unsafe { call(code.entry(), [10, memory.as_mut_ptr() as usize, 0, 0]) };
+        assert_eq!(sum, 5 + 59 + 20);
+        assert!(memory[1..lanes.into()].iter().all(|&lane| lane == 10));
     });
 }
 
 #[test]
-fn large_slots_are_aligned_and_apart() {
-    extern "C" fn fill(start: *mut u8, bytes: usize, byte: usize) -> usize {
-        // SAFETY: the caller passes a slot and its size.
-        unsafe { start.write_bytes(byte as u8, bytes) };
-        start as usize % 16
+fn spills_may_fill_several_pages() {
+    const WORDS: usize = 1200;
+    let mut f = Builder::new("reverse");
+    let address = f.params[0];
+    let offsets = (0..WORDS as i32).map(|index| 8 * index);
+    let words: Vec<_> =
+        offsets.clone().map(|offset| f.value(Ty::WORD, Inst::Load(address, offset))).collect();
+    for (offset, &word) in offsets.zip(words.iter().rev()) {
+        f.effect(Inst::Store(address, offset, word));
     }
-    let mut f = Builder::new("slots");
-    f.function.slot_bytes = vec![1, 300_001, 5000];
-    let mut sum = f.word(0);
-    let slots = [0, 1, 2].map(|index| f.value(Ty::WORD, Inst::SlotAddress(Slot::at(index))));
-    for (index, slot) in slots.into_iter().enumerate() {
-        let arguments = vec![slot, f.word(f.function.slot_bytes[index].into()), f.word(16 << index)];
-        let callee = Callee { name: "fill", address: fill as *const () as usize };
-        let misalignment = f.value(Ty::WORD, Inst::Call(callee, arguments));
-        sum = f.binary(Binary::Add, sum, misalignment);
-    }
-    for slot in slots {
-        let byte = f.value(Lane::I8.times(1), Inst::Load(slot, 0));
-        let byte = f.convert(Conversion::ZeroExtend, byte, Lane::I64);
-        sum = f.binary(Binary::Add, sum, byte);
-    }
-    assert_eq!(run(&*load(&translator_at(CpuLevel::Host), f.finish(sum)), 0), 16 + 32 + 64);
+    let code = load(&translator_at(CpuLevel::Host), f.finish(address));
+    let mut memory: Vec<usize> = (0..WORDS).collect();
+    // SAFETY: the memory has that many words.
+    unsafe { call(code.entry(), [memory.as_mut_ptr() as usize, 0, 0, 0]) };
+    assert!(memory.into_iter().eq((0..WORDS).rev()));
 }
 
 #[test]
