@@ -3,4 +3,5 @@
 mod built;
 mod cases;
 mod limits;
+mod reference;
 mod values;
