@@ -7,7 +7,6 @@ const MAX_LISTED: usize = 16;
 
 pub(crate) fn describe(op: &Op, operands: &[&Type]) -> String {
     let wanted = match op {
-        Op::Field(index) => format!("a struct of more than {index} fields"),
         Op::MakeVector(element) => {
             let other = operands.iter().copied().filter(|item| *item != element).take(1);
             return format!("a vector's elements must all be {element}, not {}", listed(other));
@@ -45,6 +44,7 @@ fn takes(op: &Op) -> &'static str {
         Op::Binary(_) => "two values of one type that has an order",
         Op::Cast(CastMode::Bits, _) => "a number of the same width",
         Op::Cast(..) => "a scalar",
+        Op::Field(_) => "a struct that has that field",
         Op::Select => "a condition and two values of one type",
         Op::Some => "a value that is not optional",
         Op::IsSome | Op::Unwrap => "an optional",

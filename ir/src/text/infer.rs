@@ -6,12 +6,15 @@ use std::mem::discriminant;
 
 use super::Parsed;
 use crate::check::types::within_limits;
-use crate::limits::MAX_TYPE_DEPTH;
+use crate::limits::{MAX_SIZE, MAX_TYPE_DEPTH};
 use crate::{Builder, Fold, Op, ProgramError, Span, Type, typing};
 
 /// How often operators that wait for their operands' types are tried again. Each round follows a whole chain
 /// that runs forward through the program, so only a chain that keeps turning back needs many.
 const MAX_ROUNDS: usize = 16;
+
+/// An expression takes a few terms, so only a program that keeps taking wide types apart can reach this.
+const MAX_TERMS: usize = 4 * MAX_SIZE;
 
 /// A type that may not be known yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,6 +92,13 @@ impl Inference {
         Term(self.nodes.len() - 1)
     }
 
+    pub(super) fn check_size(&self, span: Span) -> Parsed<()> {
+        if self.nodes.len() > MAX_TERMS {
+            return Err(ProgramError::new("the types are too large to infer: write them out", span));
+        }
+        Ok(())
+    }
+
     pub(super) fn open(&mut self) -> Term {
         self.add(Node::Open)
     }
@@ -140,6 +150,7 @@ impl Inference {
     fn split(&mut self, term: Term) -> Option<(Type, Vec<Term>)> {
         let root = self.root(term);
         match self.nodes[root.0].clone() {
+            Node::Known(_) if self.nodes.len() > MAX_TERMS => None,
             Node::Known(ty) => Some((ty.clone(), ty.parts().map(|part| self.known(part.clone())).collect())),
             Node::Shaped(shape, parts) => Some((shape, parts)),
             Node::Open | Node::Same(_) => None,
@@ -326,6 +337,7 @@ impl Inference {
             self.waiting = rules;
         }
         let solve = |&(term, span): &(Term, Span)| {
+            self.check_size(span)?;
             let open = || ProgramError::new("cannot infer this type: write it out", span);
             self.solution(term).ok_or_else(|| self.clash.take().unwrap_or_else(open))
         };

@@ -5,7 +5,7 @@ use arcweld_ir::{Binding, Builder, Expr, Kind, Param, Program, Scalar, Type, bui
 use crate::cases::{assert_round_trips, host_function};
 
 pub fn refusal(params: Vec<Param>, body: Expr) -> String {
-    Program::new(params, body).err().expect("the program is refused").message
+    Program::new(params, body).expect_err("the program is refused").message
 }
 
 #[test]

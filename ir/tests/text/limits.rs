@@ -13,7 +13,7 @@ const TOO_DEEP_TYPE: &str = "a type nests deeper than the limit of 64";
 const TOO_MUCH_EXPANSION: &str = "macros expand to more than the limit of 100000 expressions";
 
 fn text_refusal(text: &str) -> String {
-    Program::parse(text).err().expect("the text is refused").message
+    Program::parse(text).expect_err("the text is refused").message
 }
 
 fn nest(open: &str, inner: &str, close: &str, count: usize) -> String {
@@ -83,6 +83,12 @@ fn types_are_limited() {
     assert_eq!(text_refusal(&format!("type t0 = i32; {aliases} 1")), TOO_LARGE_TYPE);
     let inferred = format!("let v = []; let x = v; {} {{x == x, v == [1]}}", "let x = {x, x};".repeat(60));
     assert_eq!(text_refusal(&inferred), TOO_LARGE_TYPE);
+}
+
+#[test]
+fn inference_is_limited() {
+    let text = format!("type t = {{{}}}; {{{}}}", "?,".repeat(9_000), "is_some(none[t]),".repeat(9_000));
+    assert_eq!(text_refusal(&text), "the types are too large to infer: write them out");
 }
 
 #[test]

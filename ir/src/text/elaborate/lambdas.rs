@@ -35,7 +35,7 @@ impl<'t> Elaborator<'t> {
         }
         for (param, (symbol, term)) in params.iter().zip(variables) {
             if let Some(ty) = &param.ty {
-                let (declared, declared_term) = self.written(ty, param.span);
+                let (declared, declared_term) = self.written(ty, param.span)?;
                 self.inference.unify(*term, declared_term, param.span);
                 if let Some(found) = self.inference.solution(*term)
                     && !has_hole(&declared)
@@ -118,7 +118,7 @@ impl<'t> Elaborator<'t> {
                 (self.expr(data)?, Some(self.range([start, end, stride])?))
             }
         };
-        let iter = Iter::Elements(data.expr, range);
+        let iter = Iter::Elements(self.text_as_bytes(&data.expr, site)?, range);
         let element = if iter.children().any(is_open) {
             let element = self.inference.apply(Op::Lookup, vec![data.term, index], None, site.span());
             match stepping {

@@ -71,7 +71,7 @@ impl<'t> Elaborator<'t> {
         let Form::Lambda(parameters) = root.form() else { return Ok((vec![], self.expr(root)?.expr)) };
         let mut params = Vec::new();
         for (index, parameter) in parameters.iter().enumerate() {
-            let (ty, term) = self.written(parameter.ty.as_ref().unwrap_or(&Type::Unknown), parameter.span);
+            let (ty, term) = self.written(parameter.ty.as_ref().unwrap_or(&Type::Unknown), parameter.span)?;
             if !has_hole(&ty) {
                 check::parameter(index, parameter.name, &ty)
                     .map_err(|why| ProgramError::new(why, parameter.span))?;
@@ -83,13 +83,14 @@ impl<'t> Elaborator<'t> {
     }
 
     /// A type from the text. On the second reading it has no `?`.
-    fn written(&mut self, ty: &Type, span: Span) -> (Type, Term) {
+    fn written(&mut self, ty: &Type, span: Span) -> Parsed<(Type, Term)> {
+        self.inference.check_size(span)?;
         let Some(ty) = (if has_hole(ty) { self.solutions.next() } else { Some(ty.clone()) }) else {
             let term = self.inference.written(ty);
             self.holes.push((term, span));
-            return (ty.clone(), term);
+            return Ok((ty.clone(), term));
         };
-        (ty.clone(), self.inference.known(ty))
+        Ok((ty.clone(), self.inference.known(ty)))
     }
 
     fn type_of(&mut self, term: Term) -> Type {
@@ -126,6 +127,7 @@ impl<'t> Elaborator<'t> {
             return Err(site.error(too_deep()));
         }
         self.names.spend(1, site)?;
+        self.inference.check_size(site.span())?;
         self.depth += 1;
         let site = self.names.expand(site)?;
         let typed = with_stack(|| self.form(site))?;
@@ -190,7 +192,7 @@ impl<'t> Elaborator<'t> {
     }
 
     fn ascribe(&mut self, mut typed: Typed, ty: &Type, site: Site<'t>) -> Parsed<Typed> {
-        let (ty, term) = self.written(ty, site.span());
+        let (ty, term) = self.written(ty, site.span())?;
         if ty == Type::vec(Scalar::I8) {
             typed.expr = self.text_as_bytes(&typed.expr, site)?;
         }
@@ -241,12 +243,12 @@ impl<'t> Elaborator<'t> {
     }
 
     /// `op` with the type that it carries filled in, and that type's term.
-    fn complete(&mut self, op: Op, operands: &[Expr], span: Span) -> (Op, Option<Term>) {
+    fn complete(&mut self, op: Op, operands: &[Expr], span: Span) -> Parsed<(Op, Option<Term>)> {
         if let (Op::MakeVector(_), [first, ..]) = (&op, operands) {
-            return (Op::MakeVector(first.ty().clone()), None);
+            return Ok((Op::MakeVector(first.ty().clone()), None));
         }
-        let Some(ty) = typing::written_type(&op) else { return (op, None) };
-        let (ty, term) = self.written(&ty, span);
+        let Some(ty) = typing::written_type(&op) else { return Ok((op, None)) };
+        let (ty, term) = self.written(&ty, span)?;
         let op = match (op, ty) {
             (Op::MakeVector(_), Type::Vec(element)) => Op::MakeVector(Type::clone(&element)),
             (Op::None(_), Type::Opt(inner)) => Op::None(Type::clone(&inner)),
@@ -255,13 +257,13 @@ impl<'t> Elaborator<'t> {
             (Op::NewBuilder(_), Type::Builder(builder)) => Op::NewBuilder(builder),
             (op, _) => op,
         };
-        (op, Some(term))
+        Ok((op, Some(term)))
     }
 
     fn apply(&mut self, op: Op, operands: Vec<Typed>, site: Site<'t>) -> Parsed<Typed> {
         let (mut operands, terms): (Vec<Expr>, Vec<Term>) =
             operands.into_iter().map(|o| (o.expr, o.term)).unzip();
-        let (op, written) = self.complete(op, &operands, site.span());
+        let (op, written) = self.complete(op, &operands, site.span())?;
         let is_text = |operand: &Expr| matches!(operand.kind(), Kind::Str(_));
         let bytes = Type::vec(Scalar::I8);
         let fits = |text: &Type| {
