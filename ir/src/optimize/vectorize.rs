@@ -1,6 +1,7 @@
 //! Marks each innermost loop with `@(vectorize: true)`. A backend then runs as much of it as it can at the
 //! machine's own width, which the IR does not know.
 
+use super::walk::map_children;
 use crate::{Expr, Kind, Stepping};
 
 pub(super) fn run(body: &Expr) -> Expr {
@@ -10,7 +11,7 @@ pub(super) fn run(body: &Expr) -> Expr {
 /// `loops` counts the loops met so far, which tells whether a body holds one.
 fn mark(expr: &Expr, loops: &mut usize) -> Expr {
     let mut last_child_loops = false;
-    let marked = expr.map_children(|child| {
+    let marked = map_children(expr, |child, _| {
         let before = *loops;
         let child = mark(child, loops);
         last_child_loops = *loops > before;
