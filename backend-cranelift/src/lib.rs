@@ -10,7 +10,7 @@ mod load;
 use std::sync::{Mutex, PoisonError};
 
 use arcweld_codegen::ssa::Module;
-pub use arcweld_codegen::{CpuLevel, TranslatorOptions};
+pub use arcweld_codegen::{CFunctionError, CLibrary, CpuLevel, TranslatorOptions, c_function};
 use arcweld_codegen::{MachineCode, Native, Translator, perf_map};
 use arcweld_ir::CompileError;
 use cranelift_codegen::Context;

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use arcweld_codegen::ssa::Module;
-pub use arcweld_codegen::{CpuLevel, TranslatorOptions};
+pub use arcweld_codegen::{CFunctionError, CLibrary, CpuLevel, TranslatorOptions, c_function};
 use arcweld_codegen::{MachineCode, Native, Translator, perf_map};
 use arcweld_ir::CompileError;
 use inkwell::context::Context;

@@ -11,6 +11,7 @@ mod backend;
 pub mod build;
 mod check;
 mod column;
+mod embed;
 mod encode;
 mod error;
 pub mod eval;
@@ -32,6 +33,7 @@ pub use backend::{
     Backend, Batch, Cancellation, Cursor, Executable, Partition, Progress, RunOptions, State, StepLimits,
 };
 pub use column::{Buffer, Column, Layout};
+pub use embed::{Arguments, Closure, Error, FromValue, Function, HostType, Lazy, Outcome};
 pub use error::{CompileError, ErrorKind, ProgramError, RunError};
 pub use expr::{
     Annotations, Binding, Expr, Iter, Kind, Lambda, Loop, Param, Range, Span, Stepping, Symbol, with_stack,
