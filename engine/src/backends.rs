@@ -108,6 +108,12 @@ pub fn backend(choice: BackendChoice) -> Result<Arc<dyn Backend>, BackendError> 
     Target::new(choice, &Settings::default()).backend()
 }
 
+/// The backends that `auto` uses, the quickest to compile first. They take each other's states.
+pub(crate) fn native_backends() -> &'static [BackendChoice] {
+    let all = built_in_backends();
+    all.strip_suffix(&[BackendChoice::Interp]).unwrap_or(all)
+}
+
 /// A backend with the settings that change its code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Target {
@@ -155,6 +161,8 @@ impl Target {
             BackendChoice::Cranelift => start_native!(arcweld_cranelift, self),
             #[cfg(feature = "llvm")]
             BackendChoice::Llvm => start_native!(arcweld_llvm, self),
+            #[cfg(feature = "interp")]
+            BackendChoice::Interp => Ok(Arc::new(arcweld_interp::backend())),
             other => Err(BackendError::NoBackend(other)),
         }
     }

@@ -118,7 +118,7 @@ fn offsets<'array, 'a, T: ByteArrayType>(
     Column::new(layout(wrap(array.values())), wrap(array.offsets().inner().inner()), 0, array.len())
 }
 
-/// The column as an array of `data_type`, whose values it must hold in some encoding.
+/// The column as an array of `data_type`, whose values it must hold in some encoding, or their bits.
 ///
 /// Shared buffers are adopted if that is the type's own encoding, and borrowed ones are copied. Text is checked
 /// to be UTF-8.
@@ -127,7 +127,12 @@ pub fn to_array(column: &Column<'_>, data_type: &DataType) -> Result<ArrayRef, A
     if array.data_type() == data_type {
         return Ok(array);
     }
-    cast_with_options(&array, data_type, &CastOptions { safe: false, ..CastOptions::default() })
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    cast_with_options(&cast_with_options(&array, value_type(data_type), &strict)?, data_type, &strict)
+}
+
+fn has_bits_of(a: Scalar, b: Scalar) -> bool {
+    a.bytes() == b.bytes() && (a == Scalar::Bool) == (b == Scalar::Bool)
 }
 
 /// The type of a dictionary's entries, or else the type itself.
@@ -147,7 +152,7 @@ fn adopt(column: &Column<'_>, values_type: &DataType) -> Result<ArrayData, Arrow
     let (values, offset) = column.values();
     let values = share(values);
     let builder = match column.layout() {
-        Layout::Fixed(scalar) if scalar_of(values_type) == Some(*scalar) => {
+        Layout::Fixed(scalar) if scalar_of(values_type).is_some_and(|own| has_bits_of(*scalar, own)) => {
             ArrayData::builder(values_type.clone()).add_buffer(values)
         }
         Layout::Fixed(scalar) => {

@@ -10,11 +10,21 @@
 
 mod backends;
 pub mod columns;
+mod corrections;
+mod decimal;
+mod emit;
+mod exec;
 mod expr;
 mod import;
+mod operators;
+mod plan;
 mod session;
 mod settings;
+mod tiers;
 
 pub use backends::{BackendChoice, BackendError, backend, built_in_backends};
+pub use exec::ArcweldExec;
+pub use import::CutStages;
 pub use session::{WithArcweld, session, session_with, sql};
 pub use settings::{CpuFeatures, Settings};
+pub use tiers::{CodeCache, Counters, counters};

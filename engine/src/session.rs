@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use datafusion::catalog::TableFunction;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::session_state::SessionStateBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
-use crate::{BackendChoice, Settings};
+use crate::corrections::CorrectAggregates;
+use crate::exec::AnalyzePlanner;
+use crate::tiers::CountersFunction;
+use crate::{BackendChoice, CutStages, Settings};
 
 /// Adds arcweld to a [`SessionStateBuilder`].
 pub trait WithArcweld {
@@ -22,7 +26,12 @@ impl WithArcweld for SessionStateBuilder {
         let options = self.config().get_or_insert_default().options_mut();
         let settings = Settings::of(options);
         options.extensions.insert(settings);
-        self
+        let counters = TableFunction::new(CountersFunction::NAME.to_owned(), Arc::new(CountersFunction));
+        self.table_functions().get_or_insert_default().insert(counters.name().to_owned(), Arc::new(counters));
+        let planner = AnalyzePlanner(self.query_planner().take());
+        self.with_analyzer_rule(Arc::new(CorrectAggregates))
+            .with_physical_optimizer_rule(Arc::new(CutStages))
+            .with_query_planner(Arc::new(planner))
     }
 }
 

@@ -23,17 +23,16 @@ config_namespace! {
         /// Whether to name compiled code in /tmp/perf-PID.map, where perf looks.
         pub perf_map: bool, default = false
 
-        /// Under auto, a stage with less work than this many input rows of a simple one runs on stock operators.
-        pub compile_threshold_rows: usize, default = 500_000
+        /// Under auto, the work that repays a compile, in rows times operations on each. 0 compiles everything.
+        pub compile_threshold: usize, default = 8_000_000
 
-        /// Under auto, LLVM takes over a pipeline once the time that it is expected to go on running is this many
-        /// times that of the compile.
-        pub promote_ratio: f64, default = 8.0
+        /// Under auto, LLVM takes over a pipeline that has this many times the compile's duration left to run.
+        pub promote_ratio: f64, default = 4.0
 
-        /// Under auto, LLVM takes over a pipeline that has been run this many times. 0 turns that off.
-        pub promote_after_runs: usize, default = 2
+        /// Under auto, LLVM takes over a pipeline on this run of it. 0 is never.
+        pub promote_on_run: usize, default = 2
 
-        /// For tests: under auto, change tier after every this many batches, from stock operators on. 0 is never.
+        /// For tests: under auto, go round Cranelift, LLVM and stock operators, this many batches each. 0 is off.
         pub force_switch_batches: usize, default = 0
 
         /// The most machine code and programs that the cache keeps, in bytes.

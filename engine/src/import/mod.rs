@@ -1,3 +1,99 @@
-//! The only module that reads DataFusion's plans and expressions.
+//! The only module that reads DataFusion's plans and expressions. It cuts a plan into stages.
 
+mod aggregate;
 pub mod expr;
+mod pipeline;
+mod routing;
+
+use std::sync::Arc;
+
+use arcweld_ir::with_stack;
+use datafusion::common::Result;
+use datafusion::config::ConfigOptions;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, replace_children_if_necessary,
+};
+
+use self::pipeline::Draft;
+use self::routing::Routing;
+use crate::backends::native_backends;
+use crate::exec::{ArcweldExec, FallbackExec};
+use crate::expr::Unsupported;
+use crate::plan::{Lanes, Source, Stage, StockNode};
+use crate::{BackendChoice, Settings};
+
+/// The physical optimizer rule that replaces operators with [`ArcweldExec`]. It must run last.
+#[derive(Debug, Default)]
+pub struct CutStages;
+
+impl PhysicalOptimizerRule for CutStages {
+    fn optimize(&self, plan: StockNode, config: &ConfigOptions) -> Result<StockNode> {
+        match Settings::of(config).backend.available()? {
+            BackendChoice::Off => return Ok(plan),
+            BackendChoice::Auto if native_backends().is_empty() => return Ok(plan),
+            _ => {}
+        }
+        let staged = cut(&plan, Routing::Free)?;
+        if Arc::ptr_eq(&staged, &plan) { Ok(plan) } else { SanityCheckPlan::new().optimize(staged, config) }
+    }
+
+    fn name(&self) -> &str {
+        "arcweld"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// The plan with all that can be compiled in stages, where `routing` is what its parent needs.
+fn cut(plan: &StockNode, routing: Routing) -> Result<StockNode> {
+    if plan.is::<FallbackExec>() {
+        return Ok(plan.clone());
+    }
+    with_stack(|| match pipeline::import(plan) {
+        Ok(Some(draft)) => fuse(plan, draft, routing),
+        Ok(None) => cut_children(plan, routing),
+        Err(Unsupported(reason)) => {
+            Ok(Arc::new(FallbackExec { operator: cut_children(plan, routing)?, reason }) as _)
+        }
+    })
+}
+
+fn cut_children(plan: &StockNode, routing: Routing) -> Result<StockNode> {
+    let routing = routing.below(plan);
+    let children = plan.children().into_iter().map(|child| cut(child, routing)).collect::<Result<_>>()?;
+    replace_children_if_necessary(plan.clone(), children)
+}
+
+/// The stage whose last pipeline replaces `root`. It takes in the stage that feeds that pipeline, if one does.
+fn fuse(root: &StockNode, draft: Draft, routing: Routing) -> Result<StockNode> {
+    let planned_input = draft.input().clone();
+    let input = cut(&planned_input, draft.chain.replaced.iter().rev().fold(routing, Routing::below))?;
+    let is_hashed = |plan: &StockNode| matches!(plan.output_partitioning(), Partitioning::Hash(..));
+    let loses_routing = draft.chain.lanes != Lanes::Own || is_hashed(&planned_input) != is_hashed(&input);
+
+    let (mut stage, inputs, source) = match input.downcast_ref::<ArcweldExec>() {
+        Some(below) => {
+            let last = Source::Pipeline(below.stage().pipelines.len() - 1);
+            (below.stage().clone(), below.children().into_iter().cloned().collect(), last)
+        }
+        None => (Stage::default(), vec![input], Source::Input(0)),
+    };
+    stage.pipelines.push(Arc::new(draft.reading(source)));
+
+    let planned = root.output_partitioning();
+    if !(loses_routing && matches!(planned, Partitioning::Hash(..) | Partitioning::Range(_))) {
+        return Ok(Arc::new(ArcweldExec::new(stage, inputs, root.properties().clone())));
+    }
+    let unknown = Partitioning::UnknownPartitioning(planned.partition_count());
+    let properties = PlanProperties::clone(root.properties()).with_partitioning(unknown);
+    let stage = Arc::new(ArcweldExec::new(stage, inputs, Arc::new(properties)));
+    Ok(match routing {
+        Routing::Free => stage,
+        Routing::Relied => Arc::new(RepartitionExec::try_new(stage, planned.clone())?),
+    })
+}

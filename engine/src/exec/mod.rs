@@ -1,0 +1,201 @@
+//! `ArcweldExec`, the DataFusion operator that runs a stage.
+
+mod assumptions;
+mod explain;
+mod fallback;
+mod morsels;
+mod profile;
+mod router;
+mod stock;
+mod streams;
+mod worker;
+
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics, internal_datafusion_err, plan_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, PlanProperties, StatisticsArgs, StatisticsContext,
+};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use parking_lot::Mutex;
+
+pub(crate) use self::assumptions::Assumptions;
+pub(crate) use self::explain::AnalyzePlanner;
+pub(crate) use self::fallback::FallbackExec;
+use self::morsels::Morsels;
+use self::profile::Profile;
+use self::router::Router;
+pub(crate) use self::stock::run_stock;
+pub(crate) use self::streams::{Batches, Producer, batch_of, deferred, in_parallel};
+pub(crate) use self::worker::{Instance, Morsel, Work, Worker};
+use crate::emit::RowCounts;
+use crate::operators::Sink;
+use crate::plan::{PipelineSink, Source, Stage, StockNode};
+
+/// Runs operators that are fused into compiled pipelines.
+pub struct ArcweldExec {
+    stage: Stage,
+    inputs: Vec<StockNode>,
+    properties: Arc<PlanProperties>,
+    counts: RowCounts,
+    profiles: Vec<Arc<Mutex<Profile>>>,
+    metrics: ExecutionPlanMetricsSet,
+    /// The partitions of the current run that have not been asked for yet.
+    unclaimed: Mutex<Vec<Option<Batches>>>,
+}
+
+impl ArcweldExec {
+    pub(crate) fn new(stage: Stage, inputs: Vec<StockNode>, properties: Arc<PlanProperties>) -> ArcweldExec {
+        ArcweldExec {
+            profiles: stage.pipelines.iter().map(|_| Arc::default()).collect(),
+            stage,
+            inputs,
+            properties,
+            counts: RowCounts::Skipped,
+            metrics: ExecutionPlanMetricsSet::new(),
+            unclaimed: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
+    /// A copy that has never run.
+    fn fresh(&self, inputs: Vec<StockNode>, counts: RowCounts) -> StockNode {
+        Arc::new(ArcweldExec {
+            counts,
+            ..ArcweldExec::new(self.stage.clone(), inputs, self.properties.clone())
+        })
+    }
+
+    /// The partitions of a source. Each starts its work when it is first polled.
+    fn open(&self, source: Source, context: &Arc<TaskContext>) -> Result<Vec<Batches>> {
+        match source {
+            Source::Input(child) => {
+                let input = &self.inputs[child];
+                let execute = |partition| {
+                    let (input, context) = (input.clone(), context.clone());
+                    async move { input.execute(partition, context) }.try_flatten_stream().boxed()
+                };
+                Ok((0..input.output_partitioning().partition_count()).map(execute).collect())
+            }
+            Source::Pipeline(index) => match &self.stage.pipelines[index].sink {
+                PipelineSink::Output(sink) => self.open_pipeline(index, sink, context),
+                PipelineSink::Aggregate(sink) => self.open_pipeline(index, sink, context),
+            },
+        }
+    }
+
+    fn open_pipeline<S: Sink>(
+        &self,
+        index: usize,
+        sink: &Arc<S>,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<Batches>> {
+        let (pipeline, profile) = (&self.stage.pipelines[index], &self.profiles[index]);
+        let morsels = Morsels::divide(self.open(pipeline.source, context)?, pipeline.lanes);
+        let router = Router::new(pipeline, sink, context, profile, self.counts)?;
+        let partitions = sink.clone().open(Worker::team(router, morsels));
+        if self.counts == RowCounts::Skipped {
+            return Ok(partitions);
+        }
+        let count = |batches: Batches| {
+            let profile = profile.clone();
+            batches.inspect_ok(move |batch| profile.lock().sink_rows += batch.num_rows()).boxed()
+        };
+        Ok(partitions.into_iter().map(count).collect())
+    }
+
+    fn replaced(&self) -> impl Iterator<Item = &StockNode> {
+        self.stage.pipelines.iter().flat_map(|pipeline| &pipeline.replaced)
+    }
+}
+
+impl fmt::Debug for ArcweldExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fused: Vec<&str> = self.replaced().map(|node| node.name()).collect();
+        f.debug_struct(self.name()).field("fused", &fused).field("inputs", &self.inputs).finish()
+    }
+}
+
+impl ExecutionPlan for ArcweldExec {
+    fn name(&self) -> &str {
+        "ArcweldExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&StockNode> {
+        self.inputs.iter().collect()
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; self.inputs.len()]
+    }
+
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        for node in self.replaced() {
+            if node.apply_expressions(f)? == TreeNodeRecursion::Stop {
+                return Ok(TreeNodeRecursion::Stop);
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<StockNode>) -> Result<StockNode> {
+        let shape = |input: &StockNode| {
+            let partitioning = input.output_partitioning();
+            (
+                mem::discriminant(partitioning),
+                partitioning.partition_count(),
+                input.output_ordering().cloned(),
+            )
+        };
+        if !children.iter().map(shape).eq(self.inputs.iter().map(shape)) {
+            return plan_err!(
+                "the partitioning or order under ArcweldExec changed: arcweld's rule must run last"
+            );
+        }
+        Ok(self.fresh(children, self.counts))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let mut unclaimed = self.unclaimed.lock();
+        if unclaimed.get(partition).is_none_or(Option::is_none) {
+            let last = Source::Pipeline(self.stage.pipelines.len() - 1);
+            *unclaimed = self.open(last, &context)?.into_iter().map(Some).collect();
+        }
+        let batches = unclaimed.get_mut(partition).and_then(Option::take);
+        let batches = batches.ok_or_else(|| internal_datafusion_err!("there is no partition {partition}"))?;
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let counted = batches.inspect_ok(move |batch| metrics.record_output(batch.num_rows()));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), counted)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        match self.replaced().last() {
+            Some(root) if args.partition().is_none() => StatisticsContext::new().compute(root.as_ref(), args),
+            _ => Ok(Arc::new(Statistics::new_unknown(&self.schema()))),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Chooses what runs each batch of a pipeline: stock operators, or which code.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use arcweld_ir::{Builder, Value};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
+use parking_lot::Mutex;
+
+use super::Assumptions;
+use super::profile::Profile;
+use crate::backends::native_backends;
+use crate::emit::{RowCounts, emit};
+use crate::operators::Sink;
+use crate::plan::Pipeline;
+use crate::tiers::{Code, Threshold, Tier};
+use crate::{BackendChoice, CodeCache, Settings};
+
+/// A worker asks again after this many batches: often enough to take up faster code, and seldom enough to share
+/// no cache line with the others.
+const LEASE_BATCHES: usize = 16;
+
+/// A pipeline is expected to go on for at most this many times as long as it has run, whatever the estimate says.
+const MAX_EXTRAPOLATION: f64 = 4.0;
+
+/// A pipeline's program under some assumptions, in one run.
+pub struct Variant<S: Sink> {
+    pub assumptions: Assumptions,
+    pub code: Code,
+    pub builders: Vec<Builder>,
+    pub parameters: Vec<Value<'static>>,
+    pub layout: S::Layout,
+    pub guards_passed: Vec<usize>,
+}
+
+/// The right to run some batches on one executable, while the variant's assumptions hold.
+pub struct Lease<S: Sink> {
+    pub variant: Arc<Variant<S>>,
+    pub tier: Tier,
+    pub batches: usize,
+}
+
+/// What the workers of one run of a pipeline share.
+pub struct Router<S: Sink> {
+    pub pipeline: Arc<Pipeline>,
+    pub context: Arc<TaskContext>,
+    pub profile: Arc<Mutex<Profile>>,
+    pub counts: RowCounts,
+    sink: Arc<S>,
+    settings: Settings,
+    cache: Arc<CodeCache>,
+    threshold: Threshold,
+    estimate: OnceLock<usize>,
+    state: Mutex<State<S>>,
+}
+
+struct State<S: Sink> {
+    assumptions: Assumptions,
+    /// The variant for those assumptions, once something has needed it.
+    variant: Option<Arc<Variant<S>>>,
+    routed_batches: usize,
+    /// The rows that were routed one batch at a time, which is all of them until code is chosen.
+    routed_rows: usize,
+    /// Of those, the ones that the cache has been told of.
+    reported_rows: usize,
+    verdict: Verdict,
+    compiled_rows: usize,
+    compiled_time: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Undecided,
+    Compile,
+    CannotCompile,
+}
+
+impl<S: Sink> Router<S> {
+    pub fn new(
+        pipeline: &Arc<Pipeline>,
+        sink: &Arc<S>,
+        context: &Arc<TaskContext>,
+        profile: &Arc<Mutex<Profile>>,
+        counts: RowCounts,
+    ) -> Result<Router<S>> {
+        let settings = Settings::of(context.session_config().options());
+        let cost =
+            pipeline.expressions().iter().map(|expr| expr.cost() as usize).sum::<usize>() + sink.cost();
+        let state = State {
+            assumptions: Assumptions::new(&pipeline.source_schema, &pipeline.live_columns(&**sink)[0])?,
+            variant: None,
+            routed_batches: 0,
+            routed_rows: 0,
+            reported_rows: 0,
+            verdict: Verdict::Undecided,
+            compiled_rows: 0,
+            compiled_time: Duration::ZERO,
+        };
+        Ok(Router {
+            pipeline: pipeline.clone(),
+            context: context.clone(),
+            profile: profile.clone(),
+            counts,
+            sink: sink.clone(),
+            cache: CodeCache::of(context.session_config()),
+            threshold: Threshold::new(&settings, cost),
+            settings,
+            estimate: OnceLock::new(),
+            state: Mutex::new(state),
+        })
+    }
+
+    /// Code for this batch and some after it, or `None` if stock operators are to run it.
+    pub fn route(&self, batch: &RecordBatch) -> Option<Lease<S>> {
+        let lease = self.lease(batch).unwrap_or_else(|error| {
+            self.state.lock().verdict = Verdict::CannotCompile;
+            self.profile.lock().failure = Some(error.strip_backtrace());
+            None
+        });
+        if lease.is_none() {
+            self.record(BackendChoice::Off, 1, batch.num_rows());
+        }
+        lease
+    }
+
+    fn lease(&self, batch: &RecordBatch) -> Result<Option<Lease<S>>> {
+        let mut state = self.state.lock();
+        // Batches for stock operators count too: their partial results must fit the last variant's state.
+        if !state.assumptions.hold_for(batch) {
+            state.assumptions.weaken_for(batch);
+            state.variant = None;
+        }
+        let turn = state.routed_batches.checked_div(self.settings.force_switch_batches);
+        state.routed_batches += 1;
+        state.routed_rows += batch.num_rows();
+        if state.verdict == Verdict::Undecided && self.repays_compile(&mut state)? {
+            state.verdict = Verdict::Compile;
+            let was_cached = self.variant(&mut state)?.code.was_cached();
+            self.profile.lock().cache_hits += usize::from(was_cached);
+        }
+        if state.verdict != Verdict::Compile {
+            return Ok(None);
+        }
+        let variant = self.variant(&mut state)?;
+        drop(state);
+
+        let (tier, batches) = match (self.settings.backend, turn) {
+            (BackendChoice::Auto, Some(turn)) => {
+                match native_backends().get(turn % (native_backends().len() + 1)) {
+                    Some(choice) => (variant.code.tier_on(*choice), 1),
+                    None => return Ok(None),
+                }
+            }
+            // Stock operators get on with the query while another worker compiles.
+            (BackendChoice::Auto, None) if self.threshold.is_set() && variant.code.is_compiling() => {
+                return Ok(None);
+            }
+            _ => (variant.code.tier(), LEASE_BATCHES),
+        };
+        self.profile.lock().compile_time += variant.code.take_compile_time();
+        let tier = tier.map_err(|error| DataFusionError::External(error.into()))?;
+        Ok(Some(Lease { variant, tier, batches }))
+    }
+
+    fn repays_compile(&self, state: &mut State<S>) -> Result<bool> {
+        if !self.threshold.repays_lookup(state.routed_rows, || self.estimate()) {
+            return Ok(false);
+        }
+        let variant = self.variant(state)?;
+        let all_rows = variant.code.count_stock_rows(state.routed_rows - state.reported_rows);
+        state.reported_rows = state.routed_rows;
+        Ok(variant.code.was_cached()
+            || self.threshold.repays_compile(all_rows.max(state.routed_rows), || self.estimate()))
+    }
+
+    /// The source's rows as the planner guessed them, or 0.
+    fn estimate(&self) -> usize {
+        *self.estimate.get_or_init(|| {
+            let source = self.pipeline.replaced[0].children()[0];
+            let statistics = StatisticsContext::new().compute(source.as_ref(), &StatisticsArgs::new());
+            statistics.ok().and_then(|statistics| statistics.num_rows.get_value().copied()).unwrap_or(0)
+        })
+    }
+
+    fn variant(&self, state: &mut State<S>) -> Result<Arc<Variant<S>>> {
+        if let Some(variant) = &state.variant {
+            return Ok(variant.clone());
+        }
+        let emitted = emit(&self.pipeline, &*self.sink, &state.assumptions, self.counts)?;
+        let variant = Variant {
+            assumptions: state.assumptions.clone(),
+            builders: emitted.program.states().into_iter().cloned().collect(),
+            parameters: emitted.parameters.values()?,
+            code: Code::in_cache(&self.cache, emitted.program, &self.settings),
+            layout: emitted.layout,
+            guards_passed: emitted.guards_passed,
+        };
+        Ok(state.variant.insert(Arc::new(variant)).clone())
+    }
+
+    /// The variant whose assumptions hold for all batches so far.
+    pub fn last_variant(&self) -> Result<Arc<Variant<S>>> {
+        self.variant(&mut self.state.lock())
+    }
+
+    /// Takes note of what a worker has run under a lease, and asks for faster code if the rest would repay it.
+    pub fn report(&self, lease: &Lease<S>, usage: Usage) {
+        self.record(lease.tier.choice, usage.batches, usage.rows);
+        self.profile.lock().run_time += usage.time;
+        let mut state = self.state.lock();
+        state.compiled_rows += usage.rows;
+        state.compiled_time += usage.time;
+        let (rows, time) = (state.compiled_rows, state.compiled_time);
+        drop(state);
+        if usage.batches == LEASE_BATCHES && lease.variant.code.can_promote() {
+            // With no estimate, or past it, the best guess is that half is done.
+            let rows_left = self.estimate().checked_sub(rows).unwrap_or(rows);
+            let times_as_long = (rows_left as f64 / rows as f64).min(MAX_EXTRAPOLATION);
+            lease.variant.code.expect(time.mul_f64(times_as_long));
+        }
+    }
+
+    fn record(&self, choice: BackendChoice, batches: usize, rows: usize) {
+        self.cache.count(|counters| counters.add_batches(choice, batches));
+        self.profile.lock().add_input(choice, rows);
+    }
+}
+
+/// What a worker has run under one lease.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub batches: usize,
+    pub rows: usize,
+    pub time: Duration,
+}

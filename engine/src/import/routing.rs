@@ -1,0 +1,49 @@
+//! Whether anything above an operator relies on which partition each row is in.
+
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+
+use crate::plan::StockNode;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Routing {
+    /// Any row may be in any partition, so long as the plan does not claim otherwise.
+    Free,
+    /// Rows must be where DataFusion's hash puts them.
+    Relied,
+}
+
+impl Routing {
+    /// What `plan` needs of its children, when this is needed of it. Not every operator declares what it relies
+    /// on, so only those known not to are trusted.
+    pub fn below(self, plan: &StockNode) -> Routing {
+        if plan.is::<RepartitionExec>()
+            || plan.is::<CoalescePartitionsExec>()
+            || plan.is::<SortPreservingMergeExec>()
+        {
+            return Routing::Free;
+        }
+        let passes_on = plan.is::<ProjectionExec>()
+            || plan.is::<FilterExec>()
+            || plan.is::<SortExec>()
+            || plan.is::<LocalLimitExec>()
+            || plan.is::<CooperativeExec>()
+            || plan.is::<ScalarSubqueryExec>()
+            || plan
+                .downcast_ref::<AggregateExec>()
+                .is_some_and(|node| *node.mode() == AggregateMode::Partial)
+            || plan
+                .downcast_ref::<HashJoinExec>()
+                .is_some_and(|join| *join.partition_mode() == PartitionMode::CollectLeft);
+        if passes_on { self } else { Routing::Relied }
+    }
+}

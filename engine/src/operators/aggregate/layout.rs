@@ -1,0 +1,147 @@
+//! An aggregate's state in the IR: one struct of leaves, where equal ones are kept once.
+
+use std::collections::HashMap;
+
+use arcweld_ir::{BinaryOp, Builder, CastMode, Expr, Literal, MergeOp, Scalar, Type, build};
+use datafusion::arrow::datatypes::DataType;
+
+use super::{Accumulator, Aggregate, Fold, WhenEmpty};
+use crate::columns::value_type;
+use crate::decimal;
+use crate::emit::{Body, Row};
+use crate::expr::{Operand, group_key, order_key};
+
+/// Where one program keeps each accumulator.
+pub struct Layout {
+    pub places: Vec<Place>,
+    /// The type of each leaf, and how it is merged.
+    pub leaves: Vec<(Type, MergeOp)>,
+}
+
+/// An accumulator's leaves. Numbers are never optional, which keeps their merges free of branches.
+pub struct Place {
+    pub value: usize,
+    /// For a decimal sum that might overflow, its [carry](decimal::from_carry).
+    pub carry: Option<usize>,
+    /// A count that is zero where the accumulator is NULL, if it can be.
+    pub count: Option<usize>,
+}
+
+/// The value that changes nothing when it is merged with `op`.
+pub fn identity(scalar: Scalar, op: MergeOp) -> Literal {
+    let bits = match op {
+        MergeOp::Min => scalar.bounds().1,
+        MergeOp::Max => scalar.bounds().0,
+        _ => 0,
+    };
+    Literal::from_bits(scalar, bits)
+}
+
+pub fn emit(aggregate: &Aggregate, body: &mut Body, row: &Row) -> (Builder, Expr, Layout) {
+    let keys: Vec<Expr> = aggregate.keys.iter().map(|key| group_key(body.lower(key, row).expr)).collect();
+    let mut leaves = Leaves {
+        body,
+        row,
+        is_grouped: !keys.is_empty(),
+        merged: Vec::new(),
+        known: HashMap::new(),
+        arguments: HashMap::new(),
+    };
+    let places = aggregate.accumulators.iter().map(|accumulator| leaves.place(accumulator)).collect();
+    if leaves.merged.is_empty() {
+        leaves.leaf(build::literal(1i64), MergeOp::Add);
+    }
+    let types = leaves.merged.iter().map(|(value, op)| (value.ty().clone(), *op)).collect();
+    let (values, ops): (Vec<Expr>, Vec<MergeOp>) = leaves.merged.into_iter().unzip();
+    let (values, layout) = (build::record(values), Layout { places, leaves: types });
+    let fold = arcweld_ir::Fold::new(values.ty().clone(), &ops);
+    if keys.is_empty() {
+        return (Builder::Merger(fold), values, layout);
+    }
+    let key = build::record(keys);
+    (Builder::DictMerger(key.ty().clone(), fold), build::record([key, values]), layout)
+}
+
+struct Leaves<'a> {
+    body: &'a mut Body,
+    row: &'a Row,
+    is_grouped: bool,
+    merged: Vec<(Expr, MergeOp)>,
+    known: HashMap<(Expr, MergeOp), usize>,
+    /// The variable for each argument.
+    arguments: HashMap<Expr, Operand>,
+}
+
+impl Leaves<'_> {
+    fn place(&mut self, accumulator: &Accumulator) -> Place {
+        let argument = self.argument(accumulator);
+        let data_type = value_type(accumulator.argument.data_type());
+        let present = if argument.expr.ty().is_optional() {
+            argument.narrowest().is_some().cast(CastMode::Wrapping, Scalar::I64)
+        } else {
+            build::literal(1i64)
+        };
+        let op = accumulator.fold.op();
+        let (value, carry) = match accumulator.fold {
+            Fold::Count if self.body.can_fail(&argument.expr) => {
+                // This adds zero, but uses the value: the error of an unused one may be dropped.
+                let zero = argument.expr.clone().binary(BinaryOp::Compare, argument.expr.clone());
+                (self.leaf(present.clone() + zero.cast(CastMode::Wrapping, Scalar::I64), op), None)
+            }
+            Fold::Count => (self.leaf(present.clone(), op), None),
+            Fold::Sum if data_type.is_decimal() => self.decimal_sum(&argument, data_type),
+            Fold::Sum => (self.leaf(or_identity(argument.expr.clone(), op), op), None),
+            Fold::Min | Fold::Max if *argument.expr.ty().required() == Type::Str => {
+                return Place { value: self.leaf(argument.expr.optional(), op), carry: None, count: None };
+            }
+            Fold::Min | Fold::Max => {
+                (self.leaf(or_identity(order_key(argument.expr.clone(), data_type), op), op), None)
+            }
+        };
+        let can_be_empty = !self.is_grouped || argument.expr.ty().is_optional();
+        let can_be_null = can_be_empty && accumulator.when_empty == WhenEmpty::Null;
+        Place { value, carry, count: can_be_null.then(|| self.leaf(present, MergeOp::Add)) }
+    }
+
+    /// The argument, which is none where the filter does not hold.
+    fn argument(&mut self, accumulator: &Accumulator) -> Operand {
+        let mut argument = self.body.lower(&accumulator.argument, self.row);
+        if let Some(filter) = &accumulator.filter {
+            let otherwise = build::none(argument.expr.ty().required().clone());
+            argument.expr =
+                build::if_else(self.body.test(filter, self.row), argument.expr.optional(), otherwise);
+        }
+        if argument.expr.is_volatile() {
+            return self.body.bind("argument", &argument);
+        }
+        let bound = self.arguments.entry(argument.expr.clone());
+        bound.or_insert_with(|| self.body.bind("argument", &argument)).clone()
+    }
+
+    fn decimal_sum(&mut self, argument: &Operand, data_type: &DataType) -> (usize, Option<usize>) {
+        let narrow = or_identity(argument.narrowest(), MergeOp::Add);
+        let is_narrow = narrow.ty().scalar() != Some(Scalar::I128);
+        let term = if is_narrow { narrow.cast(CastMode::Wrapping, Scalar::I128) } else { narrow };
+        let is_small = |(low, high): (i128, i128)| {
+            low.unsigned_abs().max(high.unsigned_abs()) <= decimal::SAFE_MAGNITUDE
+        };
+        let is_safe =
+            is_narrow || !decimal::sum_can_overflow(data_type) || argument.bounds.is_some_and(is_small);
+        let value = self.leaf(term.clone(), MergeOp::Add);
+        (value, (!is_safe).then(|| self.leaf(term >> build::literal(64i128), MergeOp::Add)))
+    }
+
+    fn leaf(&mut self, value: Expr, op: MergeOp) -> usize {
+        *self.known.entry((value.clone(), op)).or_insert_with(|| {
+            self.merged.push((value, op));
+            self.merged.len() - 1
+        })
+    }
+}
+
+fn or_identity(value: Expr, op: MergeOp) -> Expr {
+    match value.ty().scalar() {
+        Some(scalar) if value.ty().is_optional() => value.value_or(build::literal(identity(scalar, op))),
+        _ => value,
+    }
+}

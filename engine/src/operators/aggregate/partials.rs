@@ -1,0 +1,158 @@
+//! The rows of a state as partials, and back.
+
+use std::sync::Arc;
+
+use arcweld_ir::{Batch, Column, Layout as Storage, MergeOp, Scalar, Type};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Decimal128Array, Decimal256Array, Float32Array, Float64Array,
+    Int64Array, RecordBatch, Scalar as Repeated,
+};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{binary, cast, is_not_null, nullif};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, i256};
+use datafusion::common::Result;
+
+use super::layout::{Layout, Place, identity};
+use super::{Aggregate, Fold};
+use crate::columns::{scalar_of, to_array, to_shared_column, value_type};
+use crate::decimal;
+use crate::exec::batch_of;
+use crate::expr::to_datafusion_error;
+
+/// Any type whose values are `i128`s.
+const WIDE_LEAF: DataType = DataType::Decimal128(38, 0);
+
+impl Aggregate {
+    /// Rows that a state with this layout drained.
+    pub(super) fn to_partials(&self, layout: &Layout, rows: &Batch<'_>) -> Result<RecordBatch> {
+        let (keys, leaves) = rows.columns.split_at(self.keys.len());
+        let mut types = self.partial_schema.fields().iter().map(|field| field.data_type());
+        let mut columns = Vec::new();
+        for (key, data_type) in keys.iter().zip(&mut types) {
+            columns.push(to_array(key, data_type)?);
+        }
+        for ((accumulator, place), data_type) in self.accumulators.iter().zip(&layout.places).zip(types) {
+            let mut column = match accumulator.fold {
+                Fold::Sum if data_type.is_decimal() => decimal_sums(leaves, place, data_type)?,
+                Fold::Min | Fold::Max => flip_negatives(to_array(&leaves[place.value], data_type)?),
+                Fold::Count | Fold::Sum => to_array(&leaves[place.value], data_type)?,
+            };
+            if let Some(count) = place.count {
+                let counts = to_array(&leaves[count], &DataType::Int64)?;
+                let is_empty =
+                    BooleanArray::from_unary(counts.as_primitive::<Int64Type>(), |count| count == 0);
+                if is_empty.true_count() > 0 {
+                    column = nullif(&column, &is_empty)?;
+                }
+            }
+            columns.push(column);
+        }
+        batch_of(&self.partial_schema, columns, rows.rows)
+    }
+
+    /// Rows for a state with this layout to absorb.
+    pub(super) fn to_state_rows(&self, layout: &Layout, partials: &RecordBatch) -> Result<Batch<'static>> {
+        let (keys, accumulators) = partials.columns().split_at(self.keys.len());
+        let mut leaves: Vec<Option<ArrayRef>> = vec![None; layout.leaves.len()];
+        for ((accumulator, place), column) in self.accumulators.iter().zip(&layout.places).zip(accumulators) {
+            leaves[place.value] = Some(match accumulator.fold {
+                Fold::Sum if column.data_type().is_decimal() => {
+                    let sums = decimal::widen(column)?;
+                    if let Some(carry) = place.carry {
+                        leaves[carry] = Some(low_halves(&sums, |sum| sum >> 64u8));
+                    }
+                    low_halves(&sums, |sum| sum)
+                }
+                Fold::Min | Fold::Max => flip_negatives(column.clone()),
+                Fold::Count | Fold::Sum => column.clone(),
+            });
+        }
+        // A count that no accumulator reports only tells whether there were any values.
+        for (place, column) in layout.places.iter().zip(accumulators) {
+            if let Some(count) = place.count.filter(|count| leaves[*count].is_none()) {
+                leaves[count] = Some(cast(&is_not_null(column)?, &DataType::Int64)?);
+            }
+        }
+        let ones = || Arc::new(Int64Array::from_value(1, partials.num_rows())) as ArrayRef;
+        let leaves = leaves.into_iter().zip(&layout.leaves);
+        let leaves = leaves.map(|(values, (ty, op))| leaf_column(values.unwrap_or_else(ones), ty, *op));
+        let columns = keys.iter().map(key_column).chain(leaves).collect::<Result<_>>()?;
+        Ok(Batch { rows: partials.num_rows(), columns })
+    }
+}
+
+fn decimal_sums(leaves: &[Column<'_>], place: &Place, data_type: &DataType) -> Result<ArrayRef> {
+    if place.carry.is_none() && matches!(data_type, DataType::Decimal128(..)) {
+        return Ok(to_array(&leaves[place.value], data_type)?);
+    }
+    let numbers = |leaf| {
+        Ok::<_, datafusion::error::DataFusionError>(
+            to_array(&leaves[leaf], &WIDE_LEAF)?.as_primitive::<Decimal128Type>().clone(),
+        )
+    };
+    let sums: Decimal256Array = match place.carry {
+        Some(carry) => binary(&numbers(place.value)?, &numbers(carry)?, decimal::from_carry)?,
+        None => numbers(place.value)?.unary(i256::from_i128),
+    };
+    decimal::narrow(&sums, data_type)
+}
+
+fn low_halves(sums: &Decimal256Array, part: impl Fn(i256) -> i256) -> ArrayRef {
+    let halves: Decimal128Array = sums.unary(|sum| part(sum).as_i128());
+    Arc::new(halves)
+}
+
+/// Turns floats into the bits of their [order keys](crate::expr::order_key), and those back into the floats.
+fn flip_negatives(array: ArrayRef) -> ArrayRef {
+    map_floats(
+        array,
+        |float| f32::from_bits(float.to_bits() ^ if float.is_sign_negative() { u32::MAX >> 1 } else { 0 }),
+        |float| f64::from_bits(float.to_bits() ^ if float.is_sign_negative() { u64::MAX >> 1 } else { 0 }),
+    )
+}
+
+fn map_floats(array: ArrayRef, single: impl Fn(f32) -> f32, double: impl Fn(f64) -> f64) -> ArrayRef {
+    match array.data_type() {
+        DataType::Float32 => Arc::<Float32Array>::new(array.as_primitive::<Float32Type>().unary(single)),
+        DataType::Float64 => Arc::<Float64Array>::new(array.as_primitive::<Float64Type>().unary(double)),
+        _ => array,
+    }
+}
+
+/// A key as [`group_key`](crate::expr::group_key) makes it.
+fn key_column(key: &ArrayRef) -> Result<Column<'static>> {
+    let key = cast(key, value_type(key.data_type()))?;
+    let bits = match key.data_type() {
+        DataType::Float32 => Some(Scalar::U32),
+        DataType::Float64 => Some(Scalar::U64),
+        other => scalar_of(other),
+    };
+    let one_zero = map_floats(key, |x| if x == 0.0 { 0.0 } else { x }, |x| if x == 0.0 { 0.0 } else { x });
+    column_of(&one_zero, bits)
+}
+
+fn leaf_column(mut values: ArrayRef, ty: &Type, op: MergeOp) -> Result<Column<'static>> {
+    if let (Some(scalar), Some(nulls)) = (ty.scalar(), values.nulls().filter(|nulls| nulls.null_count() > 0))
+    {
+        let bits = identity(scalar, op).bits().to_le_bytes();
+        let neutral =
+            Column::new(Storage::Fixed(scalar), bits[..].into(), 0, 1).map_err(to_datafusion_error)?;
+        let neutral = Repeated::new(to_array(&neutral, values.data_type())?);
+        values = zip(&BooleanArray::from(BooleanBuffer::clone(nulls.inner())), &values, &neutral)?;
+    }
+    column_of(&values, ty.scalar())
+}
+
+/// The array as a column, with the bits of its numbers read as `scalar`.
+fn column_of(array: &dyn Array, scalar: Option<Scalar>) -> Result<Column<'static>> {
+    let retyped = to_shared_column(array).and_then(|column| {
+        let Some(scalar) = scalar else { return Ok(column) };
+        let (values, offset) = column.values();
+        let retyped = Column::new(Storage::Fixed(scalar), values.clone(), offset, column.len())?;
+        column
+            .validity()
+            .map_or(Ok(retyped.clone()), |(bits, offset)| retyped.with_validity(bits.clone(), offset))
+    });
+    retyped.map_err(to_datafusion_error)
+}

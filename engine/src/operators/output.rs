@@ -1,0 +1,163 @@
+//! The sink that hands a pipeline's rows on as batches.
+
+use std::sync::Arc;
+
+use arcweld_ir::{Builder, CastMode, Expr, Partition, Scalar, build};
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::{DataFusionError, Result};
+use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
+
+use super::{Operator, Sink};
+use crate::columns::{scalar_of, to_array};
+use crate::emit::{Body, Row};
+use crate::exec::{Batches, Instance, Morsel, Producer, Work, Worker, batch_of};
+use crate::expr::SqlExpr;
+
+pub struct Output {
+    schema: SchemaRef,
+    /// For each column, the source column that it is taken from, unless the program writes it.
+    origins: Vec<Option<usize>>,
+    /// The columns that the program writes.
+    written: Vec<SqlExpr>,
+    keeps_rows: bool,
+    /// The most rows for each partition.
+    fetch: Option<usize>,
+}
+
+impl Output {
+    /// The sink for what `operators` produce.
+    pub fn new(schema: SchemaRef, operators: &[Box<dyn Operator>], fetch: Option<usize>) -> Output {
+        let keeps_rows = operators.iter().all(|operator| operator.keeps_rows());
+        // Surviving numbers are cheapest to write while they are at hand. Strings are not copied at all.
+        let origin = |column: usize| {
+            let origin = operators.iter().rev().try_fold(column, |column, operator| operator.origin(column));
+            origin.filter(|_| keeps_rows || scalar_of(schema.field(column).data_type()).is_none())
+        };
+        let origins: Vec<_> = (0..schema.fields().len()).map(origin).collect();
+        let written = (0..origins.len())
+            .filter(|column| origins[*column].is_none())
+            .map(|column| SqlExpr::column(column, schema.field(column).data_type().clone()))
+            .collect();
+        Output { schema, origins, written, keeps_rows, fetch }
+    }
+
+    /// Whether it only picks and renames columns, which takes no code.
+    pub fn is_trivial(&self) -> bool {
+        self.keeps_rows && self.written.is_empty()
+    }
+
+    /// Whether the program also writes each row's position in its batch, as its last column.
+    fn writes_positions(&self) -> bool {
+        !self.keeps_rows && (self.written.is_empty() || self.written.len() < self.origins.len())
+    }
+
+    /// Takes out what the program has written for `input`.
+    fn collect(&self, instance: &mut Instance<Self>, input: &RecordBatch) -> Result<Option<RecordBatch>> {
+        let Some(mut batch) = instance.drain(Partition::ALL, usize::MAX)? else { return Ok(None) };
+        let positions = self.writes_positions().then(|| batch.columns.pop()).flatten();
+        let positions = positions.filter(|_| batch.rows < input.num_rows());
+        let positions = positions.map(|column| to_array(&column, &DataType::UInt32)).transpose()?;
+        let mut written = batch.columns.iter().zip(&self.written);
+        let mut column = |origin: &Option<usize>| match (origin, &positions) {
+            (Some(origin), Some(positions)) => Some(take(input.column(*origin), positions, None)),
+            (Some(origin), None) => Some(Ok(input.column(*origin).clone())),
+            (None, _) => written.next().map(|(column, expr)| to_array(column, expr.data_type())),
+        };
+        let columns: Vec<ArrayRef> = self.origins.iter().filter_map(&mut column).collect::<Result<_, _>>()?;
+        batch_of(&self.schema, columns, batch.rows).map(Some)
+    }
+}
+
+impl Sink for Output {
+    type Layout = ();
+
+    fn expressions(&self) -> Vec<&SqlExpr> {
+        self.written.iter().collect()
+    }
+
+    fn cost(&self) -> usize {
+        // Copying rows out takes about as long with compiled code as without.
+        0
+    }
+
+    fn consume(&self, body: &mut Body, row: &Row) -> (Builder, Expr, ()) {
+        let position = self.writes_positions().then(|| body.index().cast(CastMode::Wrapping, Scalar::U32));
+        let item =
+            build::record(self.written.iter().map(|column| body.lower(column, row).expr).chain(position));
+        (Builder::Batcher(item.ty().clone()), item, ())
+    }
+
+    fn open(self: Arc<Self>, workers: Vec<Worker<Self>>) -> Vec<Batches> {
+        let open = |worker: Worker<Self>| {
+            let rows = Rows { sink: self.clone(), worker, instance: None };
+            if self.keeps_rows {
+                return rows.into_batches();
+            }
+            let coalescer =
+                LimitedBatchCoalescer::new(self.schema.clone(), rows.worker.batch_size(), self.fetch);
+            Coalesced { rows: Some(rows), coalescer, error: None }.into_batches()
+        };
+        workers.into_iter().map(open).collect()
+    }
+}
+
+/// A batch for each of the source's that has a row left.
+struct Rows {
+    sink: Arc<Output>,
+    worker: Worker<Output>,
+    instance: Option<Instance<Output>>,
+}
+
+impl Rows {
+    fn run(&mut self, morsel: &Morsel<Output>) -> Result<Option<RecordBatch>> {
+        self.instance.take_if(|instance| !instance.takes(morsel));
+        let instance = self.worker.run(&mut self.instance, morsel)?;
+        self.sink.collect(instance, &morsel.batch)
+    }
+}
+
+impl Producer for Rows {
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        while let Some(work) = self.worker.next().await? {
+            let batch = match work {
+                Work::Done(batch) => Some(batch),
+                Work::Compiled(morsel) => self.run(&morsel)?,
+            };
+            if batch.is_some() {
+                return Ok(batch);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Full batches, up to the fetch. Rows come out before a later row's error, which a `LIMIT` may never ask for.
+struct Coalesced {
+    rows: Option<Rows>,
+    coalescer: LimitedBatchCoalescer,
+    error: Option<DataFusionError>,
+}
+
+impl Producer for Coalesced {
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(batch) = self.coalescer.next_completed_batch() {
+                return Ok(Some(batch));
+            }
+            let Some(rows) = &mut self.rows else { return self.error.take().map_or(Ok(None), Err) };
+            let status = match rows.next().await {
+                Ok(Some(batch)) => self.coalescer.push_batch(batch)?,
+                end => {
+                    self.error = end.err();
+                    PushBatchStatus::LimitReached
+                }
+            };
+            if status == PushBatchStatus::LimitReached {
+                self.rows = None;
+                self.coalescer.finish()?;
+            }
+        }
+    }
+}

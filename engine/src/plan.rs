@@ -1,0 +1,87 @@
+//! The engine's own plan: what one `ArcweldExec` runs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::physical_plan::ExecutionPlan;
+
+use crate::expr::SqlExpr;
+use crate::operators::{Aggregate, Operator, Output, Sink};
+
+/// Positions of columns in a row.
+pub type Columns = BTreeSet<usize>;
+
+/// One of DataFusion's operators.
+pub type StockNode = Arc<dyn ExecutionPlan>;
+
+/// Pipelines, each after those that it reads. The last gives the stage's rows.
+#[derive(Clone, Default)]
+pub struct Stage {
+    pub pipelines: Vec<Arc<Pipeline>>,
+}
+
+/// One loop over rows: it becomes one IR program.
+pub struct Pipeline {
+    pub source: Source,
+    pub source_schema: SchemaRef,
+    pub lanes: Lanes,
+    /// The operators between the source and the sink, in the order that rows pass them.
+    pub operators: Vec<Box<dyn Operator>>,
+    pub sink: PipelineSink,
+    /// The stock operators that it stands for, exchanges included, in the order that rows pass them.
+    pub replaced: Vec<StockNode>,
+    /// Stock operators that do the work of one worker, for the batches that compiled code does not get. They start
+    /// with one for each of `operators`.
+    pub twin: Vec<StockNode>,
+}
+
+/// Where a pipeline's batches come from.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// This child of the `ArcweldExec`.
+    Input(usize),
+    /// This earlier pipeline of the stage.
+    Pipeline(usize),
+}
+
+/// How workers share the source's partitions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lanes {
+    /// Each has one to itself, so rows stay in their partition and their order.
+    Own,
+    /// This many workers each take the next batch of any. It stands in for a round-robin exchange.
+    Shared(usize),
+}
+
+/// What ends a pipeline.
+pub enum PipelineSink {
+    Output(Arc<Output>),
+    Aggregate(Arc<Aggregate>),
+}
+
+impl Pipeline {
+    /// The columns that are used: of the source first, and then of each operator's output.
+    pub fn live_columns(&self, sink: &impl Sink) -> Vec<Columns> {
+        let mut live = vec![columns_of(sink.expressions())];
+        for operator in self.operators.iter().rev() {
+            live.push(operator.reads(&live[live.len() - 1]));
+        }
+        live.reverse();
+        live
+    }
+
+    /// The expressions of the operators and the sink.
+    pub fn expressions(&self) -> Vec<&SqlExpr> {
+        let of_sink = match &self.sink {
+            PipelineSink::Output(output) => output.expressions(),
+            PipelineSink::Aggregate(aggregate) => aggregate.expressions(),
+        };
+        self.operators.iter().flat_map(|operator| operator.expressions()).chain(of_sink).collect()
+    }
+}
+
+/// The columns that any of the expressions reads.
+pub fn columns_of<'a>(expressions: impl IntoIterator<Item = &'a SqlExpr>) -> Columns {
+    expressions.into_iter().flat_map(SqlExpr::columns).collect()
+}

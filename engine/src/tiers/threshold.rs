@@ -1,0 +1,50 @@
+//! How many rows repay a compile.
+
+use crate::{BackendChoice, Settings};
+
+/// A compile grows with the program, as the gain on each row does. At this cost of a row, that part of it equals
+/// the fixed part.
+const COST_OF_FIXED_PART: usize = 32;
+
+/// With fewer rows, stock operators finish before a program could be written and looked up.
+const LOOKUP_ROWS: usize = 4096;
+
+/// An estimate is believed once one part in this many of the break-even rows has really come.
+const PROOF_DIVISOR: usize = 16;
+
+/// Decides between stock operators and compiled code, from the rows that a pipeline has seen.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Threshold {
+    break_even_rows: usize,
+}
+
+impl Threshold {
+    /// The threshold for a pipeline that does about `cost` additions on each row.
+    pub fn new(settings: &Settings, cost: usize) -> Threshold {
+        let work = match (settings.backend, settings.force_switch_batches) {
+            (BackendChoice::Auto, 0) => settings.compile_threshold,
+            _ => 0,
+        };
+        Threshold { break_even_rows: (work / cost.max(1)).saturating_add(work / COST_OF_FIXED_PART) }
+    }
+
+    /// Whether any input is too small to compile for.
+    pub fn is_set(self) -> bool {
+        self.break_even_rows > 0
+    }
+
+    fn proof_rows(self) -> usize {
+        self.break_even_rows / PROOF_DIVISOR
+    }
+
+    /// Whether it is worth a look in the cache.
+    pub fn repays_lookup(self, seen_rows: usize, estimate: impl FnOnce() -> usize) -> bool {
+        seen_rows >= self.proof_rows() || (seen_rows >= LOOKUP_ROWS && estimate() >= self.proof_rows())
+    }
+
+    /// Whether it is worth a compile, given the rows that wanted this code in all queries so far.
+    pub fn repays_compile(self, all_seen_rows: usize, estimate: impl FnOnce() -> usize) -> bool {
+        all_seen_rows >= self.break_even_rows
+            || (all_seen_rows >= self.proof_rows() && estimate() >= self.break_even_rows)
+    }
+}
