@@ -2,17 +2,26 @@
 
 use std::sync::Arc;
 
-use arcweld_ir::{Backend, Builder, CompileError, ErrorKind, Executable, Program, RunError, State};
+use arcweld_ir::{Backend, Builder, CompileError, Executable, Program, RunError, State};
 
 use crate::Translator;
+use crate::executable::NativeExecutable;
+use crate::lower::lower;
+use crate::state::NativeState;
 
 /// A backend that compiles to machine code. All such backends take each other's states and frozen tables.
+///
+/// It has the listing `ssa`, and those of its translator.
 pub struct Native<T>(T);
 
 impl<T: Translator> Native<T> {
     /// The backend for a translator.
     pub fn new(translator: T) -> Self {
         Native(translator)
+    }
+
+    fn failure(&self, message: String) -> CompileError {
+        CompileError { backend: self.0.name(), message }
     }
 }
 
@@ -21,11 +30,19 @@ impl<T: Translator> Backend for Native<T> {
         self.0.name()
     }
 
-    fn compile(&self, _: &Program) -> Result<Arc<dyn Executable>, CompileError> {
-        Err(CompileError { backend: self.name(), message: "no lowering".into() })
+    fn compile(&self, program: &Program) -> Result<Arc<dyn Executable>, CompileError> {
+        let (module, support) = lower(program, self.0.lanes());
+        let code = self.0.translate(&module).map_err(|message| self.failure(message))?;
+        Ok(Arc::new(NativeExecutable::new(program.clone(), code, support)))
     }
 
-    fn new_state(&self, _: &Builder) -> Result<Box<dyn State>, RunError> {
-        Err(ErrorKind::InvalidArgument.into())
+    fn new_state(&self, builder: &Builder) -> Result<Box<dyn State>, RunError> {
+        Ok(Box::new(NativeState::new(builder)?))
+    }
+
+    fn listing(&self, program: &Program, stage: &str) -> Option<Result<String, CompileError>> {
+        let (module, _) = lower(program, self.0.lanes());
+        let listing = if stage == "ssa" { Ok(module.to_string()) } else { self.0.listing(&module, stage)? };
+        Some(listing.map_err(|message| self.failure(message)))
     }
 }

@@ -4,6 +4,8 @@
 //! lowering guarantees. Memory needs no alignment, and any two accesses may alias.
 
 mod display;
+pub(crate) mod emit;
+mod prune;
 
 /// The type of one lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

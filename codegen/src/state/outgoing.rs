@@ -1,0 +1,113 @@
+//! Rows on their way out of a state.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arcweld_ir::{Batch, Buffer, Column, Layout, Partition, Scalar};
+
+use super::leaf_cells;
+use crate::runtime::Result;
+use crate::runtime::bits::copy_bits;
+use crate::runtime::cells::{Strided, cell_bytes};
+use crate::runtime::memory::{Charge, Meter, Records};
+use crate::runtime::table::Table;
+
+pub(super) enum Outgoing {
+    /// Finished columns, of which the rows before `taken` are gone.
+    Columns { batch: Batch<'static>, taken: usize, _charge: Charge },
+    /// A table, and the rows that are left in each partition: entries, or records of a groupmerger's log.
+    Table { table: Box<Table>, partitions: Vec<VecDeque<usize>> },
+}
+
+/// Some of a column's rows, with offsets of zero. Only bits are copied.
+fn piece(column: &Column<'static>, start: usize, rows: usize) -> Result<Column<'static>> {
+    let shifted = |bits: &Buffer<'_>| {
+        let mut words = vec![0; rows.div_ceil(64)];
+        copy_bits(bits, start, &mut words);
+        Buffer::from(words)
+    };
+    let (values, stride) = (column.values().0, cell_bytes(column.ty().encoding));
+    let values = match column.layout() {
+        Layout::Fixed(Scalar::Bool) => shifted(values),
+        _ => Buffer::Shared(values.to_shared().slice(start * stride..(start + rows) * stride)),
+    };
+    let piece = Column::new(column.layout().clone(), values, 0, rows)?;
+    column.validity().into_iter().try_fold(piece, |piece, (bits, _)| piece.with_validity(shifted(bits), 0))
+}
+
+fn bytes_of(column: &Column<'_>) -> usize {
+    let strings = if let Layout::Views(buffers) = column.layout() {
+        buffers.iter().map(|buffer| buffer.len()).sum()
+    } else {
+        0
+    };
+    column.values().0.len() + strings
+}
+
+impl Outgoing {
+    pub fn of_batch(batch: Batch<'static>, meter: &Arc<Meter>) -> Outgoing {
+        Outgoing::Columns {
+            _charge: Charge::new(meter, batch.columns.iter().map(bytes_of).sum()),
+            batch,
+            taken: 0,
+        }
+    }
+
+    pub fn of_table(table: Box<Table>) -> Outgoing {
+        Outgoing::Table { partitions: vec![(0..table.rows()).collect()], table }
+    }
+
+    pub fn batch_rows(&self) -> usize {
+        if let Outgoing::Columns { batch, taken, .. } = self { batch.rows - taken } else { 0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Outgoing::Columns { .. } => self.batch_rows() == 0,
+            Outgoing::Table { partitions, .. } => partitions.iter().all(VecDeque::is_empty),
+        }
+    }
+
+    pub fn take(&mut self, partition: Partition, max_rows: usize) -> Result<Option<Batch<'static>>> {
+        match self {
+            Outgoing::Columns { batch, taken, .. } => {
+                let (start, rows) = (*taken, max_rows.min(batch.rows - *taken));
+                *taken += rows;
+                let columns = batch.columns.iter().map(|column| {
+                    if rows == batch.rows { Ok(column.clone()) } else { piece(column, start, rows) }
+                });
+                Ok(Some(Batch { rows, columns: columns.collect::<Result<_>>()? }))
+            }
+            Outgoing::Table { table, partitions } => {
+                if partitions.len() != partition.count {
+                    // Rows of one key share a list, so they keep their order.
+                    for row in std::mem::replace(partitions, vec![VecDeque::new(); partition.count])
+                        .into_iter()
+                        .flatten()
+                    {
+                        let hash = u128::from(table.hash_at(table.entry_of(row)));
+                        partitions[((hash * partition.count as u128) >> 64) as usize].push_back(row);
+                    }
+                }
+                let left = &mut partitions[partition.index];
+                let rows: Vec<usize> = left.drain(..max_rows.min(left.len())).collect();
+                (!rows.is_empty()).then(|| export(table, &rows)).transpose()
+            }
+        }
+    }
+}
+
+fn export(table: &Table, rows: &[usize]) -> Result<Batch<'static>> {
+    let strided = |records: &Records| Strided { start: records.at(0), stride: records.stride };
+    let entries: Vec<usize> = rows.iter().map(|&row| table.entry_of(row)).collect();
+    let (value, records) = table.values();
+    let keys = leaf_cells(table.entry().key(), strided(&table.entries))
+        .into_iter()
+        .map(|cells| (cells, &entries[..]));
+    let values = leaf_cells(value, strided(records)).into_iter().map(|cells| (cells, rows));
+    // SAFETY: these are rows of the table, which owns its strings.
+    let columns = keys
+        .chain(values)
+        .map(|(cells, rows)| unsafe { cells.export(rows.len(), rows.iter().copied().enumerate()) });
+    Ok(Batch { rows: rows.len(), columns: columns.collect::<Result<_>>()? })
+}
