@@ -98,4 +98,5 @@ class Trial:
         command = [str(self.binary), "compare", likeness, self.queries[name], str(expected), str(answer)]
         verdict = subprocess.run(command, capture_output=True, text=True, check=False)
         if verdict.returncode != 0:
-            raise Failure("wrong answer", f"against {referee}, {verdict.stderr.removeprefix('Error: ')}")
+            difference = verdict.stderr.removeprefix("Error: ").partition("\n")[0]
+            raise Failure("wrong answer", f"against {referee}, {difference}")

@@ -1,0 +1,128 @@
+//! `arcweld demo`: TPC-H on stock DataFusion and on each native backend.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use arcweld::BackendChoice;
+use arcweld_bench::{Contest, Likeness, Mode, RowOrder, Scoreboard, Suite, Tables, official_answer};
+use datafusion::arrow::array::RecordBatchReader;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::WriterProperties;
+use tpchgen::generators::{
+    CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator, PartSuppGenerator,
+    RegionGenerator, SupplierGenerator,
+};
+use tpchgen_arrow::{
+    CustomerArrow, LineItemArrow, NationArrow, OrderArrow, PartArrow, PartSuppArrow, RegionArrow,
+    SupplierArrow,
+};
+
+use crate::options::Resources;
+use crate::output::{print, tell};
+
+const HOT_RUNS: usize = 3;
+/// Small enough that threads can share each of the larger tables.
+const ROW_GROUP_ROWS: usize = 1 << 17;
+
+#[derive(clap::Args)]
+pub struct Demo {
+    /// TPC-H's scale factor; at 1, answers are also checked against the official ones
+    #[arg(long, default_value = "1")]
+    scale: f64,
+    /// The queries to run, such as q01,q06 [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    query: Vec<String>,
+    /// The backends to run beside stock DataFusion [default: the native ones]
+    #[arg(long, value_delimiter = ',')]
+    backend: Vec<BackendChoice>,
+    /// Where queries find their rows
+    #[arg(long, default_value = "arrow")]
+    mode: Mode,
+    /// Where to keep the generated tables [default: the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+impl Demo {
+    pub async fn run(&self, resources: &Resources) -> Result<()> {
+        ensure!((0.001..=1000.0).contains(&self.scale), "--scale must be between 0.001 and 1000");
+        ensure!(resources.memory_limit.is_none(), "the demo takes no --memory-limit");
+        let queries = Suite::Tpch.select(&self.query)?;
+        let root = self.data.clone().or_else(|| Some(dirs::cache_dir()?.join("arcweld/demo")));
+        let folder =
+            root.context("there is no cache folder: give --data")?.join(format!("tpch-{}", self.scale));
+        if !folder.exists() {
+            tell(format_args!("Generating TPC-H in {}", folder.display()));
+            generate(&folder, self.scale).with_context(|| format!("cannot write {}", folder.display()))?;
+        }
+        let is_used = |table: &str| queries.iter().any(|query| query.sql.contains(table));
+        let tables = Tables::open(&folder, self.mode, resources.threads(), is_used).await?;
+        let contest = Contest::new(&tables, &self.backends()).await?;
+        let mut scoreboard = Scoreboard::new(&contest);
+        print(scoreboard.header() + "\n")?;
+        let has_official_answers = self.scale == 1.0;
+        for query in &queries {
+            let measurements = contest.run(query, HOT_RUNS).await?;
+            for answer in measurements.iter().flat_map(|runs| &runs.answers).filter(|_| has_official_answers)
+            {
+                let verdict =
+                    official_answer(query, &answer.schema)?.compare(answer, RowOrder::Any, Likeness::Loose);
+                verdict.with_context(|| format!("{} differs from the official answer", query.name))?;
+            }
+            print(scoreboard.add(&query.name, &measurements) + "\n")?;
+        }
+        let official = if has_official_answers { " and the official one" } else { "" };
+        print(format!("{}\n\nEvery answer matches stock DataFusion's{official}.\n", scoreboard.means()))?;
+        let lineitem = folder.join("lineitem.parquet");
+        tell(format_args!("Try your own queries: arcweld --table lineitem={}", lineitem.display()));
+        Ok(())
+    }
+
+    fn backends(&self) -> Vec<BackendChoice> {
+        let native = arcweld::built_in_backends().iter().filter(|&&backend| backend != BackendChoice::Interp);
+        let chosen = if self.backend.is_empty() { native.copied().collect() } else { self.backend.clone() };
+        let ours = chosen.into_iter().filter(|&backend| backend != BackendChoice::Off);
+        [BackendChoice::Off].into_iter().chain(ours).collect()
+    }
+}
+
+/// The folder appears only when it is whole, so an interrupted run leaves nothing to be taken for the tables.
+fn generate(folder: &Path, scale: f64) -> Result<()> {
+    let parent = folder.parent().context("it has no parent")?;
+    std::fs::create_dir_all(parent)?;
+    let draft = tempfile::tempdir_in(parent)?;
+    let tables: [(&str, Box<dyn RecordBatchReader + Send>); 8] = [
+        ("customer", Box::new(CustomerArrow::new(CustomerGenerator::new(scale, 1, 1)))),
+        ("lineitem", Box::new(LineItemArrow::new(LineItemGenerator::new(scale, 1, 1)))),
+        ("nation", Box::new(NationArrow::new(NationGenerator::new(scale, 1, 1)))),
+        ("orders", Box::new(OrderArrow::new(OrderGenerator::new(scale, 1, 1)))),
+        ("part", Box::new(PartArrow::new(PartGenerator::new(scale, 1, 1)))),
+        ("partsupp", Box::new(PartSuppArrow::new(PartSuppGenerator::new(scale, 1, 1)))),
+        ("region", Box::new(RegionArrow::new(RegionGenerator::new(scale, 1, 1)))),
+        ("supplier", Box::new(SupplierArrow::new(SupplierGenerator::new(scale, 1, 1)))),
+    ];
+    std::thread::scope(|scope| {
+        let writers = tables.map(|(name, rows)| {
+            let path = draft.path().join(name).with_extension("parquet");
+            scope.spawn(move || write(&path, rows))
+        });
+        writers
+            .into_iter()
+            .try_for_each(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })?;
+    Ok(std::fs::rename(draft.path(), folder)?)
+}
+
+fn write(path: &Path, rows: Box<dyn RecordBatchReader + Send>) -> Result<()> {
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+    let mut writer = ArrowWriter::try_new(File::create(path)?, rows.schema(), Some(properties.build()))?;
+    for batch in rows {
+        writer.write(&batch?)?;
+    }
+    writer.close()?;
+    Ok(())
+}
