@@ -21,6 +21,10 @@ impl FrozenDict for Frozen {
         &self.ty
     }
 
+    fn bytes(&self) -> usize {
+        Datum::Dict(self.table.clone()).bytes()
+    }
+
     fn entries(&self) -> Vec<(Value<'static>, Value<'static>)> {
         self.table.export(&self.ty).expect("a state holds rows of its own type, and no column")
     }

@@ -50,6 +50,13 @@ impl<'a, W: Words> KeyHasher<'a, W> {
     }
 }
 
+/// The hash of a key that is one integer, extended to a word.
+pub(crate) fn hash_word<W: Words>(words: &W, word: W::Word) -> W::Word {
+    let mut hasher = KeyHasher::new(words);
+    hasher.push(word, 64);
+    hasher.finish()
+}
+
 /// Words that are plain numbers.
 pub(crate) struct Eager;
 

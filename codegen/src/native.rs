@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use arcweld_ir::{Backend, Builder, CompileError, Executable, Program, RunError, State};
+use arcweld_ir::{
+    Backend, Batch, Builder, CompileError, Executable, FrozenDict, Program, RunError, State, Type,
+};
 
 use crate::Translator;
 use crate::executable::NativeExecutable;
 use crate::lower::lower;
-use crate::state::NativeState;
+use crate::state::{NativeState, join_table};
 
 /// A backend that compiles to machine code. All such backends take each other's states and frozen tables.
 ///
@@ -38,6 +40,16 @@ impl<T: Translator> Backend for Native<T> {
 
     fn new_state(&self, builder: &Builder) -> Result<Box<dyn State>, RunError> {
         Ok(Box::new(NativeState::new(builder)?))
+    }
+
+    fn join_table(
+        &self,
+        key: &Type,
+        value: &Type,
+        batches: &[Batch<'static>],
+        threads: usize,
+    ) -> Result<Arc<dyn FrozenDict>, RunError> {
+        Ok(Arc::new(join_table::build(key, value, batches, threads)?))
     }
 
     fn listing(&self, program: &Program, stage: &str) -> Option<Result<String, CompileError>> {

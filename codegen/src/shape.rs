@@ -30,9 +30,18 @@ pub(crate) struct Field {
     pub shape: Arc<Shape>,
 }
 
-/// A table's entry: the key's hash, the key and the value.
+/// The integer that a key is, if it is just one that fits a word. Tables keep such keys in arrays when they can.
+pub(crate) fn word_key(key: &Type) -> Option<Scalar> {
+    match key.leaves()[..] {
+        [&Type::Scalar(scalar)] if scalar.is_integer() && scalar != Scalar::I128 => Some(scalar),
+        _ => None,
+    }
+}
+
+/// A table's entry: the key's hash unless it is a [word](word_key), the key and the value.
 fn entry(key: &Type, value: &Type) -> Type {
-    Type::record([Scalar::U64.into(), key.clone(), value.clone()])
+    let hash = word_key(key).is_none().then_some(Scalar::U64.into());
+    Type::record(hash.into_iter().chain([key.clone(), value.clone()]))
 }
 
 impl Shape {
@@ -77,7 +86,7 @@ impl Shape {
 
     /// The key in a table's entry.
     pub fn key(&self) -> &Field {
-        &self.fields[1]
+        &self.fields[self.fields.len() - 2]
     }
 
     /// The value in a table's entry, or in a record of a groupmerger's log.

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::{Builder, Column, CompileError, Program, RunError, Value};
+use crate::{Builder, Column, CompileError, Dict, ErrorKind, FrozenDict, Program, RunError, Type, Value};
 
 /// A way to run programs. It runs every [`Program`], as it is: optimizing comes before.
 pub trait Backend: Send + Sync {
@@ -16,6 +16,26 @@ pub trait Backend: Send + Sync {
 
     /// An empty state for a builder that [can be one](Builder::state_columns).
     fn new_state(&self, builder: &Builder) -> Result<Box<dyn State>, RunError>;
+
+    /// One table for a join to probe, built on up to `threads` from rows that have a column for each leaf of
+    /// `key` and then of `value`.
+    ///
+    /// It is a `dict[key, vec[value]]`, or may be a `dict[key, value]` if no key repeats, which is quicker to
+    /// probe. Its keys, and the values of one key, have no set order.
+    fn join_table(
+        &self,
+        key: &Type,
+        value: &Type,
+        batches: &[Batch<'static>],
+        _threads: usize,
+    ) -> Result<Arc<dyn FrozenDict>, RunError> {
+        let mut state = self.new_state(&Builder::GroupMerger(key.clone(), value.clone()))?;
+        batches.iter().try_for_each(|batch| state.absorb(batch))?;
+        match state.freeze()? {
+            Value::Dict(Dict::Frozen(table)) => Ok(table),
+            _ => Err(RunError::new(ErrorKind::InvalidArgument, "the backend did not freeze its table")),
+        }
+    }
 
     /// The program's code at a stage of this backend, such as `ssa` or `asm`; `None` if it has no such stage.
     fn listing(&self, _program: &Program, _stage: &str) -> Option<Result<String, CompileError>> {

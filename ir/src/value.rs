@@ -50,6 +50,8 @@ pub enum Dict<'a> {
 pub trait FrozenDict: Any + Send + Sync + fmt::Debug {
     /// Its `dict[K, V]` type.
     fn ty(&self) -> &Type;
+    /// The memory that it holds, apart from the batches that it was built from.
+    fn bytes(&self) -> usize;
     /// A copy of its entries, in order.
     fn entries(&self) -> Vec<(Value<'static>, Value<'static>)>;
 }

@@ -23,6 +23,7 @@ impl Emitter<'_> {
             Unary::Not if lane == Lane::Bool => ins.icmp_imm_u(IntCC::Equal, a, 0),
             Unary::Not => ins.bnot(a),
             Unary::ByteSwap => ins.bswap(a),
+            Unary::CountOnes => ins.popcnt(a),
             Unary::FNeg => ins.fneg(a),
             Unary::FAbs => ins.fabs(a),
             Unary::Sqrt => ins.sqrt(a),

@@ -12,6 +12,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         match op {
             Unary::Not => self.binary(Binary::Xor, ty, a, self.constant(ty, u128::MAX)?),
             Unary::ByteSwap => intrinsic("llvm.bswap"),
+            Unary::CountOnes => intrinsic("llvm.ctpop"),
             Unary::FNeg if ty.is_vector() => {
                 Ok(self.builder.build_float_neg(a.into_vector_value(), "")?.into())
             }

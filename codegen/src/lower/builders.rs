@@ -271,12 +271,12 @@ impl Lowering<'_> {
 
     pub fn result(&self, ty: &Type, builders: &Val) -> Val {
         zip_builders(ty, builders, builders, &mut |kind, builder, _| match kind {
-            Builder::Merger(_) | Builder::VecMerger(_) | Builder::DictMerger(..) => builder.clone(),
+            Builder::Merger(_) | Builder::VecMerger(_) => builder.clone(),
             Builder::Appender(_) => {
                 let (records, len) = builder.pair();
                 Val::Pair(self.load_word(records, offset_of!(Records, block.address)), len)
             }
-            Builder::GroupMerger(..) => {
+            Builder::DictMerger(..) | Builder::GroupMerger(..) => {
                 self.try_call(callee!(table::table_finish), &[builder.one()]);
                 builder.clone()
             }

@@ -12,14 +12,14 @@ use crate::ssa::{BlockId, Callee, Exit, Target, Ty, Value};
 
 impl Lowering<'_> {
     /// Lowers `code` into a block that is not entered yet. Gives the block where it ends, and its result.
-    pub fn arm(&self, block: BlockId, code: impl FnOnce() -> Val) -> (BlockId, Val) {
+    fn arm(&self, block: BlockId, code: impl FnOnce() -> Val) -> (BlockId, Val) {
         self.enter(block);
         let result = self.scoped(code);
         (self.current_block(), result)
     }
 
     /// Leads two arms into `after`, and goes on there with the result of whichever ran.
-    pub fn join(&self, after: BlockId, first: (BlockId, Val), second: (BlockId, Val)) -> Val {
+    fn join(&self, after: BlockId, first: (BlockId, Val), second: (BlockId, Val)) -> Val {
         let mut arguments = [Vec::new(), Vec::new()];
         let result = first.1.zip(&second.1, &mut |a, b| {
             if a == b {

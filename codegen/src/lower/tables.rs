@@ -6,11 +6,22 @@ use arcweld_ir::{ErrorKind, Fold, Op, Scalar, Type};
 
 use super::val::Val;
 use super::{Lowering, callee};
-use crate::hash::{KeyHasher, Words};
+use crate::hash::{KeyHasher, Words, hash_word};
+use crate::runtime::directory::{BLOOM_SHIFTS, Directory};
 use crate::runtime::table::Table;
-use crate::shape::Shape;
+use crate::shape::{Shape, word_key};
 use crate::ssa::emit::Emitter;
-use crate::ssa::{Binary, BlockId, Conversion, Exit, Lane, Target, Ty, Value};
+use crate::ssa::{Binary, Conversion, Exit, Lane, Target, Ty, Unary, Value};
+
+/// The fields of a [`Directory`].
+pub(super) struct DirectoryReader {
+    slots: Value,
+    pub mask: Value,
+    base: Value,
+    span: Value,
+    bloom: Value,
+    bloom_mask: Value,
+}
 
 impl Words for Emitter {
     type Word = Value;
@@ -38,7 +49,11 @@ impl Words for Emitter {
 }
 
 impl Lowering<'_> {
-    pub fn hash(&self, ty: &Type, key: &Val) -> Value {
+    /// A [word key](word_key) itself, or any other key's hash.
+    pub fn locator(&self, ty: &Type, key: &Val) -> Value {
+        if let Some(scalar) = word_key(ty) {
+            return self.extend(scalar, Lane::I64, key.parts()[0]);
+        }
         let mut hasher = KeyHasher::new(&self.emitter);
         self.push_pieces(&mut hasher, ty, key, self.truth(true));
         hasher.finish()
@@ -77,75 +92,136 @@ impl Lowering<'_> {
         }
     }
 
-    /// Gives what `found` makes of the key's entry, or else what `missing` makes, in the block that it names.
-    fn probe(
-        &self,
-        table: Value,
-        entry: &Shape,
-        key: &Val,
-        found: impl FnOnce(Value) -> Val,
-        (missing_block, missing): (BlockId, impl FnOnce(Value) -> Val),
-    ) -> Val {
-        let key_field = entry.key();
-        let hash = self.hash(&key_field.shape.ty, key);
-        let mask = self.load_word(table, offset_of!(Table, mask));
+    fn hash(&self, ty: &Type, locator: Value) -> Value {
+        if word_key(ty).is_some() { hash_word(&self.emitter, locator) } else { locator }
+    }
+
+    pub fn directory(&self, table: Value) -> DirectoryReader {
+        let field = |offset| self.load_word(table, offset_of!(Table, directory) + offset);
+        DirectoryReader {
+            slots: field(offset_of!(Directory, slots.address)),
+            mask: field(offset_of!(Directory, mask)),
+            base: field(offset_of!(Directory, base)),
+            span: field(offset_of!(Directory, span)),
+            bloom: field(offset_of!(Directory, bloom)),
+            bloom_mask: field(offset_of!(Directory, bloom_mask)),
+        }
+    }
+
+    /// Whether a table's directory is by a range of keys, and not hashed.
+    pub fn has_range(&self, table: Value, key: &Type) -> Value {
+        if word_key(key).is_some() { self.ne(self.directory(table).span, 0) } else { self.truth(false) }
+    }
+
+    fn entry_address(&self, table: Value, entry: &Shape, index: Value) -> Value {
+        self.element(self.load_word(table, offset_of!(Table, entries.block.address)), index, entry.size)
+    }
+
+    /// The address of a key's entry by a hashed directory, or else `missing`.
+    fn probe(&self, table: Value, entry: &Shape, key: &Val, locator: Value, missing: Value) -> Value {
+        let (key_field, DirectoryReader { slots, mask, .. }) = (entry.key(), self.directory(table));
+        let hash = self.hash(&key_field.shape.ty, locator);
         let tag = self.and(self.ushr(hash, 32), self.not(mask));
-        let [head, candidate, hit, other, next, after] = std::array::from_fn(|_| self.new_block());
-        let visit = |position| Exit::Jump(Target { block: head, arguments: vec![position] });
-        self.end(visit(hash));
+        let [head, candidate, other, next, after] = std::array::from_fn(|_| self.new_block());
+        let to = |block, argument: Option<Value>| Target { block, arguments: argument.into_iter().collect() };
+        self.end(Exit::Jump(to(head, Some(hash))));
 
         self.enter(head);
         let position = self.add_param(head, Ty::WORD);
-        let slots = self.load_word(table, offset_of!(Table, slots.address));
         let slot = self.load_unsigned(Lane::I32, self.element(slots, self.and(position, mask), 4), 0);
         // A free slot gives a huge index if the tag is zero, and one past the mask if it is not.
         let index = self.sub(Emitter::xor(self, slot, tag), 1);
         self.branch(self.ult(index, mask), candidate, other);
 
         self.enter(candidate);
-        let address =
-            self.element(self.load_word(table, offset_of!(Table, entries.block.address)), index, entry.size);
+        let address = self.entry_address(table, entry, index);
         let stored = self.read(&key_field.shape, address, key_field.offset);
-        self.branch(self.equal(&key_field.shape.ty, key, &stored), hit, next);
-        let hit = self.arm(hit, || found(address));
+        self.end(Exit::Branch(
+            self.equal(&key_field.shape.ty, key, &stored),
+            to(after, Some(address)),
+            to(next, None),
+        ));
 
         self.enter(other);
-        self.branch(self.eq(slot, 0), missing_block, next);
+        self.end(Exit::Branch(self.eq(slot, 0), to(after, Some(missing)), to(next, None)));
         self.enter(next);
-        self.end(visit(self.add(position, 1)));
-        self.join(after, hit, self.arm(missing_block, || missing(hash)))
+        self.end(Exit::Jump(to(head, Some(self.add(position, 1)))));
+        self.enter(after);
+        self.add_param(after, Ty::WORD)
+    }
+
+    /// Whether a ranked directory has a key, and the index of its entry if so. It takes no branch.
+    pub fn rank(&self, directory: &DirectoryReader, locator: Value) -> (Value, Value) {
+        let position = self.umin(self.sub(locator, directory.base), directory.span);
+        let word = self.load_word(self.element(directory.slots, self.ushr(position, 5), 8), 0);
+        // This moves the key's bit to the top, and drops those of later keys.
+        let up_to_key =
+            self.shl(self.resize(Lane::I32, word), self.and(self.not(self.resize(Lane::I32, position)), 31));
+        let count = self.resize(Lane::I64, self.unary(Unary::CountOnes, up_to_key));
+        (self.slt(up_to_key, 0), self.sub(self.add(self.ushr(word, 32), count), 1))
+    }
+
+    /// Whether a hashed directory's Bloom filter lets a key pass. It takes no branch.
+    pub fn may_have(&self, directory: &DirectoryReader, key: &Type, locator: Value) -> Value {
+        let hash = self.hash(key, locator);
+        let [word, first, second] = BLOOM_SHIFTS.map(|shift| self.ushr(hash, shift));
+        let word = self.load_word(self.element(directory.bloom, self.and(word, directory.bloom_mask), 8), 0);
+        let [first, second] = [first, second].map(|bit| self.ushr(word, self.and(bit, 63)));
+        self.ne(self.and(self.and(first, second), 1), 0)
     }
 
     /// `lookup`, `optlookup` or `keyexists`.
     pub fn dict_lookup(&self, op: &Op, dict: &Type, table: Value, key: &Val) -> Val {
-        let shape = self.unit.shape(dict);
-        let value = shape.inner().value();
-        let found =
-            |entry| Val::record([self.truth(true).into(), self.read(&value.shape, entry, value.offset)]);
-        let missing = |_| Val::record([self.truth(false).into(), self.zero(&value.shape.ty)]);
-        let result = self.probe(table, shape.inner(), key, found, (self.new_block(), missing));
-        let [exists, value] = result.fields() else { unreachable!("both arms give a pair") };
+        let entry = self.unit.shape(dict).inner().clone();
+        let (key_type, value) = (&entry.key().shape.ty, entry.value());
+        // A missing key reads its value from zeros.
+        let (locator, zeros) = (self.locator(key_type, key), self.scratch(entry.size.max(1)));
+        let by_rank = || {
+            let (exists, index) = self.rank(&self.directory(table), locator);
+            Val::Pair(exists, self.select(exists, self.entry_address(table, &entry, index), zeros))
+        };
+        let by_hash = || {
+            let address = self.probe(table, &entry, key, locator, zeros);
+            Val::Pair(self.ne(address, zeros), address)
+        };
+        let (exists, address) = self.either(self.has_range(table, key_type), by_rank, by_hash).pair();
+        let (ty, found) = (&value.shape.ty, self.read(&value.shape, address, value.offset));
         match op {
-            Op::KeyExists => exists.clone(),
+            Op::KeyExists => exists.into(),
             Op::Lookup => {
-                self.raise_if(self.not(exists.one()), ErrorKind::KeyNotFound);
-                value.clone()
+                self.raise_if(self.not(exists), ErrorKind::KeyNotFound);
+                found
             }
-            _ => result,
+            _ if ty.any(&mut |part| matches!(part, Type::Dict(..) | Type::Column(_))) => {
+                Val::record([exists.into(), self.pick(exists, &found, &self.zero(ty))])
+            }
+            _ => Val::record([exists.into(), found]),
         }
     }
 
-    /// The address of a key's entry, which `start` fills with a value if it is new.
+    /// The address of a key's entry in a builder, which `start` fills with a value if it is new.
     fn entry(&self, table: Value, entry: &Shape, key: &Val, start: impl FnOnce(Value)) -> Value {
-        let insert = |hash| {
-            let field = entry.key();
+        let field = entry.key();
+        let locator = self.locator(&field.shape.ty, key);
+        let DirectoryReader { slots, base, span, .. } = self.directory(table);
+        let position = self.sub(locator, base);
+        let is_in_array =
+            if word_key(&field.shape.ty).is_some() { self.ult(position, span) } else { self.truth(false) };
+        let by_array = || {
+            let slot = self.load_unsigned(Lane::I32, self.element(slots, position, 4), 4);
+            self.select(self.eq(slot, 0), 0, self.entry_address(table, entry, self.sub(slot, 1))).into()
+        };
+        // An array's first slot is always free, so a key outside its range is missing by this way too.
+        let by_hash = || self.probe(table, entry, key, locator, self.word(0)).into();
+        let found = self.either(is_in_array, by_array, by_hash);
+        let insert = || {
             let key = self.kept(&field.shape.ty, key, self.add(table, offset_of!(Table, strings)));
-            let address = self.try_call(callee!(table::table_insert), &[table, hash]);
+            let address = self.try_call(callee!(table::table_insert), &[table, locator]);
             self.write(&field.shape, address, field.offset, &key);
             start(address);
             address.into()
         };
-        self.probe(table, entry, key, Val::One, (self.new_cold_block(), insert)).one()
+        self.rarely(self.eq(found.one(), 0), insert, || found.clone()).one()
     }
 
     pub fn merge_by_key(&self, builder: &Shape, fold: &Fold, table: Value, key: &Val, item: &Val) {

@@ -92,8 +92,8 @@ pub(crate) unsafe fn combine(shape: &Shape, into: *mut u8, from: *const u8) -> R
                 for row in 0..records.len {
                     let (index, value) = (from.entry_of(row), records.at(row).add(field.offset));
                     let key = from.entries.at(index).add(shape.inner().key().offset);
-                    let hash = from.hash_at(index);
-                    merger.merge(into, into.find(hash, key), hash, key, value)?;
+                    let locator = from.locator_at(index);
+                    merger.merge(into, into.find(locator, key), locator, key, value)?;
                 }
             }
         }
@@ -114,13 +114,13 @@ impl TableMerger {
         &self,
         table: &mut Table,
         found: Option<*mut u8>,
-        hash: u64,
+        locator: u64,
         key: *const u8,
         value: *const u8,
     ) -> Result<()> {
         // SAFETY: the module's contract.
         unsafe {
-            let entry = found.map_or_else(|| table.insert_key(hash, key), Ok)?;
+            let entry = found.map_or_else(|| table.insert_key(locator, key), Ok)?;
             let Some(folder) = &self.0 else { return table.log_value(entry, value) };
             let total = entry.add(table.entry().value().offset);
             if found.is_none() {

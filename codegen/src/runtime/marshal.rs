@@ -5,28 +5,35 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use arcweld_ir::{Buffer, Column, Dict, FrozenDict, Layout, Literal, Scalar, Type, Value, Vector};
+use arcweld_ir::{Batch, Buffer, Column, Dict, FrozenDict, Layout, Literal, Scalar, Type, Value, Vector};
 use bytes::Bytes;
 
 use super::cells::{Cells, Strided};
 use super::column::RawColumn;
 use super::context::Context;
-use super::memory::{Block, Records};
+use super::memory::{Block, Meter, Records};
 use super::strings::Str;
 use super::table::Table;
 use super::vectors::Slice;
 use super::{Result, get, keys, put};
 use crate::shape::{Field, Shape};
 
-/// A state's finished table, which owns all that it points to.
+/// A finished table that owns all that it points to.
 pub(crate) struct FrozenTable {
     pub table: Box<Table>,
     pub ty: Type,
+    pub meter: Arc<Meter>,
+    /// The batches that a join table's long strings point into.
+    pub _batches: Vec<Batch<'static>>,
 }
 
 impl FrozenDict for FrozenTable {
     fn ty(&self) -> &Type {
         &self.ty
+    }
+
+    fn bytes(&self) -> usize {
+        self.meter.used_bytes()
     }
 
     fn entries(&self) -> Vec<(Value<'static>, Value<'static>)> {
@@ -178,12 +185,14 @@ unsafe fn write_table(context: &mut Context, shape: &Shape, dict: &Dict<'_>) -> 
         // SAFETY: the module's contract.
         unsafe {
             write(context, &key_field.shape, &entry.0, key.address())?;
-            let hash = keys::hash(&key_field.shape, key.address());
-            let to =
-                table.find(hash, key.address()).map_or_else(|| table.insert_key(hash, key.address()), Ok)?;
+            let locator = table.locator(key.address());
+            let to = table
+                .find(locator, key.address())
+                .map_or_else(|| table.insert_key(locator, key.address()), Ok)?;
             write(context, &value_field.shape, &entry.1, to.add(value_field.offset))?;
         }
     }
+    table.finish()?;
     Ok(context.keep(table))
 }
 
@@ -263,7 +272,7 @@ impl Exporter {
                 self.taken.push(block.into_bytes(len_bytes));
                 return Ok(self.taken[self.taken.len() - 1].clone());
             }
-            let copy = Block::new(len_bytes, 1, &super::memory::Meter::new(None))?;
+            let copy = Block::new(len_bytes, 1, &Meter::new(None))?;
             copy.address().copy_from_nonoverlapping(start, len_bytes);
             Ok(copy.into_bytes(len_bytes))
         }

@@ -13,6 +13,7 @@ pub(crate) mod cells;
 pub(crate) mod column;
 pub(crate) mod conjuncts;
 pub(crate) mod context;
+pub(crate) mod directory;
 pub(crate) mod fold;
 pub(crate) mod host;
 pub(crate) mod keys;

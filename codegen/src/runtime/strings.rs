@@ -148,9 +148,8 @@ pub(crate) unsafe extern "C" fn view_string(
 }
 
 pub(crate) unsafe extern "C" fn make_string(start: *const u8, len: usize, string: &mut Str) {
-    // SAFETY: the module's contract.
-    *string =
-        if len == 0 { Str::default() } else { Str::new(unsafe { std::slice::from_raw_parts(start, len) }) };
+    // SAFETY: the module's contract. An empty string may have no address.
+    *string = Str::new(unsafe { if len == 0 { &[] } else { std::slice::from_raw_parts(start, len) } });
 }
 
 pub(crate) unsafe extern "C" fn compare_strings(a_head: u64, a_tail: u64, b_head: u64, b_tail: u64) -> i64 {

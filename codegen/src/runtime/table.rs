@@ -1,28 +1,27 @@
-//! The hash table behind dictionaries, dictmergers and groupmergers. Compiled code probes it inline.
+//! The table behind dictionaries, dictmergers and groupmergers. Compiled code probes it inline.
 //!
-//! Entries lie side by side in the order of insertion. A directory of 32-bit slots, probed linearly from the
-//! low bits of the hash, finds them. A slot is zero if it is free. Otherwise its bits under `mask` are the
-//! entry's index plus one, and those above are the same bits of the hash's high half, so that a probe seldom
-//! touches an entry that does not match.
+//! Entries lie side by side, and a [`Directory`] finds them by a key's *locator*: the key itself if it is a
+//! [word](word_key), and otherwise its hash.
 
 use std::sync::Arc;
 
-use arcweld_ir::{ErrorKind, RunError};
+use arcweld_ir::{ErrorKind, Primitive, RunError, Scalar};
 
 use super::context::Context;
+use super::directory::{Directory, KeyRange, prefetch};
 use super::memory::{Block, Meter, Records};
 use super::strings::StringPool;
 use super::vectors::Slice;
-use super::{Result, get, keys, put};
-use crate::shape::{Field, Shape};
+use super::{Result, get, keys, put, with_number};
+use crate::hash::{Eager, hash_word};
+use crate::shape::{Field, Shape, word_key};
 
-/// A table with more slots than this is likely to miss the cache, so staged loops prefetch from it.
-pub(crate) const CACHED_SLOTS: usize = 1 << 16;
+/// The most keys in a table, so that a slot can number them.
+pub(crate) const MOST_KEYS: usize = (1 << 31) - 1;
 
 #[repr(C)]
 pub(crate) struct Table {
-    pub slots: Block,
-    pub mask: usize,
+    pub directory: Directory,
     pub entries: Records,
     /// What a groupmerger has merged. [`finish`](Self::finish) sorts it by key.
     pub log: Records,
@@ -30,25 +29,34 @@ pub(crate) struct Table {
     pub strings: StringPool,
     /// A dictionary's, a dictmerger's or a groupmerger's.
     pub shape: Arc<Shape>,
-    groups: Block,
+    /// The elements of the values of a finished groupmerger.
+    pub groups: Block,
+    word_key: Option<Scalar>,
+    keys: KeyRange,
     meter: Arc<Meter>,
 }
 
-/// The slots for `len` entries. A small table is sparse, since each collision costs a mispredicted branch.
-fn slots_for(len: usize) -> usize {
-    (len * 2).max((len * 32).clamp(32, CACHED_SLOTS / 2)).next_power_of_two()
+pub(crate) fn too_many_keys() -> RunError {
+    RunError::new(ErrorKind::OutOfMemory, "a table holds fewer than 2^31 keys")
+}
+
+/// An integer of up to 64 bits, extended to a word.
+pub(crate) unsafe fn read_word(scalar: Scalar, address: *const u8) -> u64 {
+    // SAFETY: the module's contract.
+    with_number!(scalar, T => unsafe { get::<T>(address) }.literal_bits() as u64)
 }
 
 impl Table {
     pub fn new(shape: Arc<Shape>, meter: &Arc<Meter>) -> Result<Table> {
         Ok(Table {
-            slots: Block::zeroed(slots_for(0), 4, meter)?,
-            mask: slots_for(0) - 1,
+            directory: Directory::hashed(0, meter)?,
             entries: Records::new(shape.inner().size, meter),
             log: Records::new(shape.log_record().map_or(0, |record| record.size), meter),
             strings: StringPool::new(meter),
-            shape,
             groups: Block::empty(meter),
+            word_key: word_key(&shape.inner().key().shape.ty),
+            keys: KeyRange::EMPTY,
+            shape,
             meter: meter.clone(),
         })
     }
@@ -57,78 +65,83 @@ impl Table {
         self.shape.inner()
     }
 
-    pub fn hash_at(&self, index: usize) -> u64 {
-        assert!(index < self.entries.len);
-        // SAFETY: an entry starts with its hash.
-        unsafe { get(self.entries.at(index)) }
-    }
-
-    fn slot(&self, position: usize) -> *mut u32 {
-        self.slots.address().cast::<u32>().wrapping_add(position & self.mask)
-    }
-
-    fn tag(&self, hash: u64) -> usize {
-        (hash >> 32) as usize & !self.mask
-    }
-
-    /// The entries whose slots match a hash.
-    fn candidates(&self, hash: u64) -> impl Iterator<Item = *mut u8> {
-        // SAFETY: `slot` stays within the directory.
-        let slots = (0..).map(move |step| unsafe { *self.slot((hash as usize).wrapping_add(step)) } as usize);
-        let numbers = slots.take_while(|&slot| slot != 0).map(move |slot| slot ^ self.tag(hash));
-        numbers.filter(|&number| number <= self.mask).map(|number| self.entries.at(number - 1))
-    }
-
-    fn place(&mut self, hash: u64, index: usize) {
-        let mut position = hash as usize;
-        // SAFETY: `slot` stays within the directory, of which at least half is free.
+    pub unsafe fn locator(&self, key: *const u8) -> u64 {
+        // SAFETY: the module's contract.
         unsafe {
-            while *self.slot(position) != 0 {
-                position = position.wrapping_add(1);
-            }
-            *self.slot(position) = (self.tag(hash) | (index + 1)) as u32;
+            self.word_key
+                .map_or_else(|| keys::hash(&self.entry().key().shape, key), |scalar| read_word(scalar, key))
         }
     }
 
-    fn grow(&mut self) -> Result<()> {
-        let count = slots_for(self.entries.len + 1);
-        if count > 1 << 32 {
-            return Err(RunError::new(ErrorKind::OutOfMemory, "a dictionary holds at most 2^31 keys"));
+    pub fn locator_at(&self, index: usize) -> u64 {
+        assert!(index < self.entries.len);
+        // SAFETY: an entry starts with its hash, or else with its key.
+        unsafe { read_word(self.word_key.unwrap_or(Scalar::U64), self.entries.at(index)) }
+    }
+
+    pub fn hash(&self, locator: u64) -> u64 {
+        if self.word_key.is_some() { hash_word(&Eager, locator) } else { locator }
+    }
+
+    fn place(&mut self, locator: u64, index: usize) {
+        match self.directory.position(locator) {
+            Some(position) => self.directory.place_at(position, index),
+            None => self.directory.place(self.hash(locator), index),
         }
-        self.slots = Block::zeroed(count, 4, &self.meter)?;
-        self.mask = count - 1;
+    }
+
+    /// Finds the entries through another directory from now on.
+    pub fn reindex(&mut self, directory: Directory) {
         const AHEAD: usize = 32;
+        self.directory = directory;
         for index in 0..self.entries.len {
-            if index + AHEAD < self.entries.len {
-                prefetch(self.slot(self.hash_at(index + AHEAD) as usize).cast());
+            if self.directory.is_large() && index + AHEAD < self.entries.len {
+                self.directory.prefetch_slot(self.hash(self.locator_at(index + AHEAD)));
             }
-            self.place(self.hash_at(index), index);
+            self.place(self.locator_at(index), index);
         }
-        Ok(())
     }
 
     /// Adds an entry for a key that is not there, and gives its address for the caller to fill.
-    pub fn insert(&mut self, hash: u64) -> Result<*mut u8> {
-        if slots_for(self.entries.len + 1) > self.mask + 1 {
-            self.grow()?;
+    pub fn insert(&mut self, locator: u64) -> Result<*mut u8> {
+        let len = self.entries.len + 1;
+        self.keys = self.keys.with(locator);
+        if len == 1 || !self.directory.has_room(locator, len) {
+            let directory = match self.word_key {
+                _ if len > MOST_KEYS => return Err(too_many_keys()),
+                Some(_) if self.keys.suits_an_array(len) => Directory::array(self.keys, &self.meter)?,
+                _ => Directory::hashed(len, &self.meter)?,
+            };
+            self.reindex(directory);
         }
         let entry = self.entries.push()?;
-        // SAFETY: an entry starts with its hash.
-        unsafe { put(entry, hash) };
-        self.place(hash, self.entries.len - 1);
+        if self.word_key.is_none() {
+            // SAFETY: the entry starts with its hash.
+            unsafe { put(entry, locator) };
+        }
+        self.place(locator, len - 1);
         Ok(entry)
     }
 
-    pub unsafe fn find(&self, hash: u64, key: *const u8) -> Option<*mut u8> {
+    /// The entry of a key, in a table that is still being built.
+    pub unsafe fn find(&self, locator: u64, key: *const u8) -> Option<*mut u8> {
         let field = self.entry().key();
         // SAFETY: the module's contract.
-        self.candidates(hash)
-            .find(|entry| unsafe { keys::compare(&field.shape, entry.add(field.offset), key) }.is_eq())
+        let has_key =
+            |entry: *mut u8| unsafe { keys::compare(&field.shape, entry.add(field.offset), key).is_eq() };
+        let is_match = |&index: &usize| {
+            self.locator_at(index) == locator && (self.word_key.is_some() || has_key(self.entries.at(index)))
+        };
+        let index = match self.directory.span {
+            0 => self.directory.candidates(self.hash(locator)).find(is_match),
+            _ => self.directory.position(locator).and_then(|position| self.directory.entry_at(position)),
+        };
+        index.map(|index| self.entries.at(index))
     }
 
     /// Inserts a copy of `key`, and gives the entry for the caller to fill with a value.
-    pub unsafe fn insert_key(&mut self, hash: u64, key: *const u8) -> Result<*mut u8> {
-        let entry = self.insert(hash)?;
+    pub unsafe fn insert_key(&mut self, locator: u64, key: *const u8) -> Result<*mut u8> {
+        let entry = self.insert(locator)?;
         let field = self.entry().key();
         // SAFETY: the module's contract.
         unsafe { entry.add(field.offset).copy_from_nonoverlapping(key, field.shape.size) };
@@ -166,8 +179,11 @@ impl Table {
         if self.log.len > 0 { (unsafe { get::<usize>(self.log.at(row)) }) / self.entries.stride } else { row }
     }
 
-    /// Makes a builder's table a dictionary: each key of a groupmerger gets its values as a vector.
+    /// Makes it a dictionary: lookups expect a hashed directory, and each key of a groupmerger its vector.
     pub fn finish(&mut self) -> Result<()> {
+        if self.directory.span > 0 {
+            self.reindex(Directory::hashed(self.entries.len, &self.meter)?);
+        }
         let Some(logged) = self.shape.log_record().map(|record| record.value()) else { return Ok(()) };
         let stride = logged.shape.size;
         self.groups = Block::new(self.log.len, stride, &self.meter)?;
@@ -200,43 +216,27 @@ impl Table {
         Ok(())
     }
 
-    /// Brings the slots of these hashes into the cache, and then the entries that they lead to.
-    pub fn prefetch(&self, hashes: &[u64]) {
-        hashes.iter().for_each(|&hash| prefetch(self.slot(hash as usize).cast()));
-        for &hash in hashes {
-            // SAFETY: `slot` stays within the directory.
-            let number = unsafe { *self.slot(hash as usize) } as usize ^ self.tag(hash);
-            let entry = self
-                .entries
-                .at(std::hint::select_unpredictable(number <= self.mask, number, 0).saturating_sub(1));
+    /// Brings the slots of these keys into the cache, and then the entries that they lead to.
+    pub fn prefetch(&self, locators: &[u64]) {
+        let hashes = || locators.iter().map(|&locator| self.hash(locator));
+        hashes().for_each(|hash| self.directory.prefetch_slot(hash));
+        for hash in hashes() {
+            let entry = self.entries.at(self.directory.likely_entry(hash));
             prefetch(entry);
             prefetch(entry.wrapping_add(self.entries.stride - 1));
         }
     }
 }
 
-fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-}
-
-pub(crate) extern "C" fn table_insert(context: &mut Context, table: &mut Table, hash: u64) -> usize {
-    context.report(table.insert(hash).map(|entry| entry as usize))
+pub(crate) extern "C" fn table_insert(context: &mut Context, table: &mut Table, locator: u64) -> usize {
+    context.report(table.insert(locator).map(|entry| entry as usize))
 }
 
 pub(crate) extern "C" fn table_finish(context: &mut Context, table: &mut Table) -> usize {
     context.succeed(table.finish())
 }
 
-pub(crate) unsafe extern "C" fn table_prefetch(table: &Table, hashes: *const u64, count: usize) {
+pub(crate) unsafe extern "C" fn table_prefetch(table: &Table, locators: *const u64, count: usize) {
     // SAFETY: the module's contract.
-    table.prefetch(unsafe { std::slice::from_raw_parts(hashes, count) });
+    table.prefetch(unsafe { std::slice::from_raw_parts(locators, count) });
 }

@@ -105,6 +105,8 @@ pub enum Unary {
     Not,
     /// On scalar `I32` and `I64`.
     ByteSwap,
+    /// On scalar `I32` and `I64`.
+    CountOnes,
     FNeg,
     FAbs,
     Sqrt,

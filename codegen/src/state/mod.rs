@@ -1,5 +1,6 @@
 //! Builders that outlive a step.
 
+pub(crate) mod join_table;
 mod outgoing;
 
 use std::collections::VecDeque;
@@ -18,8 +19,8 @@ use crate::runtime::fold::Folder;
 use crate::runtime::marshal::{Exporter, FrozenTable};
 use crate::runtime::memory::{Block, Meter};
 use crate::runtime::strings::StringPool;
-use crate::runtime::table::{CACHED_SLOTS, Table};
-use crate::runtime::{BLOCK_ROWS, Result, keys, put};
+use crate::runtime::table::Table;
+use crate::runtime::{BLOCK_ROWS, Result, put};
 use crate::shape::{Field, Shape};
 
 /// What steps merge into.
@@ -58,13 +59,29 @@ unsafe fn keep_strings(cells: &[Cells], row: usize, pool: &mut StringPool) -> Re
     cells.iter().try_for_each(|cells| unsafe { cells.map_strings(row..row + 1, |string| pool.keep(string)) })
 }
 
+/// The shape of a builder, if it can be a state. Only the checker knows all that makes one well formed.
+fn state_shape(builder: &Builder) -> Result<Arc<Shape>> {
+    let param = Param::new("state", builder.clone());
+    Program::new(vec![param.clone()], param.var())
+        .map_err(|error| RunError::new(ErrorKind::InvalidArgument, error.message))?;
+    Ok(Shape::new(&param.ty))
+}
+
+/// Checks that a batch has a column for each leaf of `row`.
+fn check_batch(batch: &Batch<'_>, row: &Type) -> Result<()> {
+    let leaves = row.leaves();
+    let fits = |(column, ty): (&Column<'_>, &&Type)| {
+        column.len() == batch.rows && [*ty, ty.required()].contains(&&column.ty().element())
+    };
+    if batch.columns.len() == leaves.len() && batch.columns.iter().zip(&leaves).all(fits) {
+        return Ok(());
+    }
+    Err(RunError::new(ErrorKind::InvalidArgument, format!("the batch does not hold rows of {row}")))
+}
+
 impl NativeState {
     pub fn new(builder: &Builder) -> Result<NativeState> {
-        // Only the checker knows all that makes a builder well formed.
-        let param = Param::new("state", builder.clone());
-        Program::new(vec![param.clone()], param.var())
-            .map_err(|error| RunError::new(ErrorKind::InvalidArgument, error.message))?;
-        let (shape, meter) = (Shape::new(&param.ty), Meter::new(None));
+        let (shape, meter) = (state_shape(builder)?, Meter::new(None));
         Ok(NativeState {
             live: Self::empty(&shape, &meter)?,
             shape,
@@ -171,21 +188,21 @@ impl NativeState {
                     };
                     let (key_strings, value_strings, merger) =
                         (strings(key), strings(value), TableMerger::new(&self.shape));
-                    let hashes: Vec<_> =
-                        (0..count).map(|row| keys::hash(&key.shape, items.at(row).add(key.offset))).collect();
-                    if table.mask >= CACHED_SLOTS {
-                        table.prefetch(&hashes);
+                    let locators: Vec<_> =
+                        (0..count).map(|row| table.locator(items.at(row).add(key.offset))).collect();
+                    if table.directory.is_large() {
+                        table.prefetch(&locators);
                     }
-                    for (row, hash) in hashes.into_iter().enumerate() {
+                    for (row, locator) in locators.into_iter().enumerate() {
                         let [key, value] = [key, value].map(|field| items.at(row).add(field.offset));
-                        let found = table.find(hash, key);
+                        let found = table.find(locator, key);
                         keep_strings(
                             if found.is_none() { &key_strings } else { &[] },
                             row,
                             &mut table.strings,
                         )?;
                         keep_strings(&value_strings, row, &mut table.strings)?;
-                        merger.merge(table, found, hash, key, value)?;
+                        merger.merge(table, found, locator, key, value)?;
                     }
                     Ok(())
                 }
@@ -227,16 +244,7 @@ impl State for NativeState {
 
     fn absorb(&mut self, batch: &Batch<'_>) -> Result<()> {
         let item = Shape::new(&self.builder().item());
-        let leaves = item.ty.leaves();
-        let fits = |(column, ty): (&Column<'_>, &&Type)| {
-            column.len() == batch.rows && [*ty, ty.required()].contains(&&column.ty().element())
-        };
-        if batch.columns.len() != leaves.len() || !batch.columns.iter().zip(&leaves).all(fits) {
-            return Err(RunError::new(
-                ErrorKind::InvalidArgument,
-                format!("the batch does not hold rows of {}", item.ty),
-            ));
-        }
+        check_batch(batch, &item.ty)?;
         match &mut self.live {
             // SAFETY: the columns hold the batcher's types.
             Live::Batcher(batcher) => return unsafe { batcher.append(batch) },
@@ -277,7 +285,12 @@ impl State for NativeState {
             }
             Live::Table(mut table) => {
                 table.finish()?;
-                Ok(Value::Dict(Dict::Frozen(Arc::new(FrozenTable { table, ty }))))
+                Ok(Value::Dict(Dict::Frozen(Arc::new(FrozenTable {
+                    table,
+                    ty,
+                    meter: self.meter,
+                    _batches: Vec::new(),
+                }))))
             }
         }
     }

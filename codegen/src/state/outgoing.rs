@@ -85,7 +85,7 @@ impl Outgoing {
                         .into_iter()
                         .flatten()
                     {
-                        let hash = u128::from(table.hash_at(table.entry_of(row)));
+                        let hash = u128::from(table.hash(table.locator_at(table.entry_of(row))));
                         partitions[((hash * partition.count as u128) >> 64) as usize].push_back(row);
                     }
                 }

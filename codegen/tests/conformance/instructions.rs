@@ -151,6 +151,7 @@ fn unary_operations() {
             cases.unary(Not, lane, Loaded(lane));
             if cases.lanes == 1 && matches!(lane, I32 | I64) {
                 cases.unary(ByteSwap, lane, Loaded(lane));
+                cases.unary(CountOnes, lane, Loaded(lane));
             }
         }
         for boolean in cases.booleans() {

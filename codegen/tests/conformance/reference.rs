@@ -48,6 +48,7 @@ pub fn unary(op: Unary, lane: Lane, a: u128) -> u128 {
     match op {
         Unary::Not => !a,
         Unary::ByteSwap => a.swap_bytes() >> (128 - lane.bits()),
+        Unary::CountOnes => a.count_ones().into(),
         Unary::FNeg => on_float(|x| -x),
         Unary::FAbs => on_float(f64::abs),
         Unary::Sqrt => on_float(f64::sqrt),

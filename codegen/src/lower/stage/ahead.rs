@@ -67,6 +67,15 @@ pub(super) fn prepare(expr: &Expr, variables: &impl Variables) -> Prepared {
     Prepared { calls: finder.calls, prefetches: finder.prefetches, expr }
 }
 
+/// Whether an expression is a variable that is the same for all rows, or a field of one.
+pub(super) fn is_invariant(expr: &Expr, variables: &impl Variables) -> bool {
+    match expr.kind() {
+        Kind::Var(symbol, _) => variables.is_invariant(symbol),
+        Kind::Apply(Op::Field(_), operands) => is_invariant(&operands[0], variables),
+        _ => false,
+    }
+}
+
 /// The condition on which a lazy operator evaluates its right operand.
 fn goes_on(op: LazyOp, left: Expr) -> Expr {
     let or_else = |left: Expr, unknown: bool| {
@@ -176,14 +185,6 @@ impl<V: Variables> Finder<'_, V> {
         Some(variable)
     }
 
-    fn is_invariant(&self, expr: &Expr) -> bool {
-        match expr.kind() {
-            Kind::Var(symbol, _) => self.variables.is_invariant(symbol),
-            Kind::Apply(Op::Field(_), operands) => self.is_invariant(&operands[0]),
-            _ => false,
-        }
-    }
-
     fn find_prefetch(&mut self, expr: &Expr) {
         let Kind::Apply(op, operands) = expr.kind() else { return };
         let (table, key) = match (op, &operands[..]) {
@@ -201,7 +202,7 @@ impl<V: Variables> Finder<'_, V> {
             }
             _ => return,
         };
-        if self.is_invariant(table)
+        if is_invariant(table, self.variables)
             && let Some(reach) = self.reach(build::literal(true), vec![key.clone()])
             && !reach.descendants().any(|part| {
                 matches!(part.kind(), Kind::Apply(Op::Call(_), _) | Kind::Iterate(..) | Kind::Sort(..))

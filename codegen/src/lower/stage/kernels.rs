@@ -1,7 +1,5 @@
 //! The kernels that come before a block's sink: filters, host calls and prefetching.
 
-use std::mem::offset_of;
-
 use arcweld_ir::{Expr, NullPolicy, Type};
 
 use super::ahead::{self, Call, Prefetch, Prepared};
@@ -14,8 +12,8 @@ use crate::lower::val::Val;
 use crate::runtime::BLOCK_ROWS;
 use crate::runtime::bits::BlockBits;
 use crate::runtime::conjuncts::{ConjunctOrder, MOST_CONJUNCTS};
+use crate::runtime::directory::CACHED_SLOTS;
 use crate::runtime::host::{Argument, CallSite};
-use crate::runtime::table::{CACHED_SLOTS, Table};
 use crate::ssa::{Lane, Ty, Value};
 
 /// Filters in SIMD.
@@ -112,8 +110,33 @@ impl Block<'_> {
     }
 
     fn filter(&self, filter: &Filter, rows: Rows, list: Value) -> Rows {
-        let expr = self.prepare(&filter.expr, rows);
-        self.list_rows(&expr, rows, list, |row| self.keeps(filter, &expr, row))
+        let exactly = |rows| {
+            let expr = self.prepare(&filter.expr, rows);
+            self.list_rows(&expr, rows, list, |row| self.keeps(filter, &expr, row))
+        };
+        let Some((table, key)) = filter.membership().filter(|(table, _)| ahead::is_invariant(table, self))
+        else {
+            return exactly(rows);
+        };
+        // A bitmap answers by itself. A Bloom filter spares most of the rows that are missing their probe.
+        let table = self.expr(table).one();
+        let locator = || self.locator(key.ty(), &self.expr(&key));
+        let by_bitmap = || {
+            let directory = self.directory(table);
+            self.as_list(self.list_rows(&key, rows, list, |_| self.rank(&directory, locator()).0)).1.into()
+        };
+        let by_probing = || {
+            let directory = self.directory(table);
+            self.as_list(exactly(
+                self.list_rows(&key, rows, list, |_| self.may_have(&directory, key.ty(), locator())),
+            ))
+            .1
+            .into()
+        };
+        Rows::Listed {
+            list,
+            count: self.either(self.has_range(table, key.ty()), by_bitmap, by_probing).one(),
+        }
     }
 
     pub fn filters(&self, filters: &[Filter], rows: Rows) -> Rows {
@@ -215,19 +238,15 @@ impl Block<'_> {
         let table = self.expr(table).one();
         let Type::Struct(types) = reach.ty().required() else { unreachable!("a reach gives a struct") };
         let prefetch = || {
-            let hashes = self.scratch(8 * BLOCK_ROWS);
+            let locators = self.scratch(8 * BLOCK_ROWS);
             let count = self.each_row(reach, rows, &self.word(0).into(), |_, count| {
                 let (reaches, key) = self.reached(reach);
-                self.store(self.element(hashes, count.one(), 8), 0, self.hash(&types[1], &key[0]));
+                self.store(self.element(locators, count.one(), 8), 0, self.locator(&types[1], &key[0]));
                 self.add(count.one(), self.resize(Lane::I64, reaches)).into()
             });
-            self.call_void(callee!(table::table_prefetch), &[table, hashes, count.one()]);
+            self.call_void(callee!(table::table_prefetch), &[table, locators, count.one()]);
             Val::unit()
         };
-        self.either(
-            self.ule(CACHED_SLOTS, self.load_word(table, offset_of!(Table, mask))),
-            prefetch,
-            Val::unit,
-        );
+        self.either(self.ule(CACHED_SLOTS, self.directory(table).mask), prefetch, Val::unit);
     }
 }

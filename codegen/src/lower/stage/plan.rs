@@ -78,6 +78,20 @@ fn conjuncts(condition: &Expr) -> Vec<Expr> {
     conjuncts
 }
 
+impl Filter {
+    /// The dictionary and the key, if all that it does is `keyexists` of a key that is cheap to compute.
+    pub fn membership(&self) -> Option<(&Expr, Expr)> {
+        let (bindings, results) = match self.expr.kind() {
+            Kind::Let(bindings, results) => (bindings.clone(), results),
+            _ => (Vec::new(), &self.expr),
+        };
+        let [condition] = results.kind().children()[..] else { return None };
+        let Kind::Apply(Op::KeyExists, operands) = condition.kind() else { return None };
+        let key = build::scope(bindings, operands[1].clone());
+        (!is_worth_storing(&key)).then_some((&operands[0], key))
+    }
+}
+
 impl Plan {
     pub fn new(body: &Expr, builder: &Symbol) -> Plan {
         let is_unchanged = |expr: &Expr| matches!(expr.kind(), Kind::Var(symbol, _) if symbol == builder);
