@@ -1,7 +1,7 @@
 //! The state that LLVM keeps for the whole process: its set-up, and its end.
 
 use std::ffi::{CStr, c_int};
-use std::sync::{LazyLock, Once, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Once, PoisonError, RwLock, RwLockReadGuard};
 
 use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::targets::{InitializationConfig, Target};
@@ -11,21 +11,22 @@ const COMMAND_LINE: [&CStr; 3] = [
     c"arcweld",
     // Selects are on data that no branch predictor can learn.
     if cfg!(target_arch = "x86_64") { c"-x86-cmov-converter=false" } else { c"-aarch64-select-opt=false" },
-    // Addresses are integers here, so strength reduction would not see them as addresses, and would give each
-    // column a counter of its own.
+    // Strength reduction is slow, and gains nothing on loops that index their columns with one counter.
     c"-disable-lsr",
 ];
 
 /// Whether `exit` is about to run LLVM's static destructors. Each thread inside LLVM holds a read lock.
 static IS_EXITING: RwLock<bool> = RwLock::new(false);
 
-static SET_UP: LazyLock<Result<(), String>> = LazyLock::new(|| {
-    Target::initialize_native(&InitializationConfig::default())?;
+fn set_up() {
+    // Not `initialize_native`, which in a cross build sets up the architecture of the machine that built it.
+    let initialize =
+        if cfg!(target_arch = "x86_64") { Target::initialize_x86 } else { Target::initialize_aarch64 };
+    initialize(&InitializationConfig::default());
     let arguments = COMMAND_LINE.map(CStr::as_ptr);
     // SAFETY: the arguments are C strings, and no compile starts before this ends.
     unsafe { LLVMParseCommandLineOptions(arguments.len() as c_int, arguments.as_ptr(), c"".as_ptr()) };
-    Ok(())
-});
+}
 
 // SAFETY: this is the C library's declaration, and it takes any function.
 unsafe extern "C" {
@@ -80,5 +81,7 @@ pub fn enter() -> Result<Running, String> {
     if *is_exiting {
         return Err("the process is exiting".into());
     }
-    SET_UP.clone().map(|()| Running { _lock: is_exiting })
+    static SET_UP: Once = Once::new();
+    SET_UP.call_once(set_up);
+    Ok(Running { _lock: is_exiting })
 }

@@ -2,19 +2,19 @@
 
 mod convert;
 mod divide;
+mod exit;
 mod held;
 mod mask;
 mod memory;
 mod scalar;
 mod vector;
 
-use arcweld_codegen::ssa::{Callee, Exit, Function, FunctionId, Inst, Lane, Target, Ty, Unary, Value};
+use arcweld_codegen::ssa::{Callee, Function, FunctionId, Inst, Lane, Ty, Value};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    self, AbiParam, BlockArg, ExtFuncData, ExternalName, InsertBuilder, InstBuilder, Signature,
-    UserExternalName,
+    self, AbiParam, ExtFuncData, ExternalName, InsertBuilder, InstBuilder, Signature, UserExternalName,
 };
 use cranelift_codegen::isa::TargetIsa;
 
@@ -41,7 +41,7 @@ pub fn function(function: &Function, isa: &dyn TargetIsa, output: &mut ir::Funct
                 None => emitter.effect(inst),
             }
         }
-        emitter.exit(&block.exit);
+        emitter.exit(index);
     }
 }
 
@@ -174,43 +174,5 @@ impl<'a> Emitter<'a> {
         let function =
             output.import_function(ExtFuncData { name, signature, colocated: false, patchable: false });
         self.ins().func_addr(I64, function)
-    }
-
-    fn exit(&mut self, exit: &Exit) {
-        match exit {
-            Exit::Jump(target) => {
-                let (block, arguments) = self.target(target);
-                self.ins().jump(block, &arguments)
-            }
-            Exit::Branch(condition, then, otherwise) => {
-                let (mut condition, mut then, mut otherwise) = (self.scalar(*condition), then, otherwise);
-                // Cranelift orders the `else` side first. It lays blocks out in that order, and hoists nothing
-                // from a block that it reaches after the exit of the block's loop.
-                let rank = |to: &Target| (self.function.blocks[to.block.index()].is_cold, to.block.index());
-                if rank(then) < rank(otherwise) {
-                    condition = self.unary(Unary::Not, Lane::Bool, condition);
-                    (then, otherwise) = (otherwise, then);
-                }
-                let (then, otherwise) = (self.target(then), self.target(otherwise));
-                self.ins().brif(condition, then.0, &then.1, otherwise.0, &otherwise.1)
-            }
-            Exit::Return(value) => {
-                let value = self.scalar(*value);
-                self.ins().return_(&[value])
-            }
-        };
-    }
-
-    fn target(&mut self, target: &Target) -> (ir::Block, Vec<BlockArg>) {
-        let mut arguments = Vec::with_capacity(target.arguments.len());
-        for &argument in &target.arguments {
-            let ty = self.function.ty(argument);
-            let held = match self.get(argument) {
-                mask if ty == Lane::Bool.times(LANES) => Held::One(self.narrow_mask(mask)),
-                held => held,
-            };
-            arguments.extend(held.registers().map(BlockArg::Value));
-        }
-        (ir::Block::new(target.block.index()), arguments)
     }
 }

@@ -1,6 +1,6 @@
 //! Vectors: SIMD instructions where Cranelift has them, and one lane at a time where it does not.
 
-use arcweld_codegen::ssa::{self, Binary, Inst, Lane, Ty};
+use arcweld_codegen::ssa::{self, Binary, Condition, Inst, Lane, Ty};
 use cranelift_codegen::ir::types::{I8, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
 
@@ -144,6 +144,10 @@ impl Emitter<'_> {
                     this.binary(op, a, count)
                 })
             }
+            Binary::SMin | Binary::SMax if lane == Lane::I64 => self.zip(a, self.get(b), |this, a, b| {
+                let is_less = this.compare(Condition::SLt, a, b);
+                if op == Binary::SMin { this.blend(is_less, a, b) } else { this.blend(is_less, b, a) }
+            }),
             // Sign extension keeps both orders, signed and unsigned.
             _ => self.zip(a, self.get(b), |this, a, b| this.binary(op, a, b)),
         };
@@ -160,6 +164,17 @@ impl Emitter<'_> {
         Some(if can_overflow { self.map(unwrapped, |this, a| this.wrap(lane, a)) } else { unwrapped })
     }
 
+    /// Takes each lane from `a` where the mask is set, and else from `b`.
+    fn blend(&mut self, mask: Value, a: Value, b: Value) -> Value {
+        let ty = self.type_of(a);
+        let [mask, a, b] = [mask, a, b].map(|register| self.bitcast(ty.as_int(), register));
+        // On x86-64 `bitselect` is mostly three instructions.
+        let has_blend = self.isa.has_blendv_lowering(ty.as_int());
+        let blended =
+            if has_blend { self.ins().blendv(mask, a, b) } else { self.ins().bitselect(mask, a, b) };
+        self.bitcast(ty, blended)
+    }
+
     pub(super) fn vector_select(&mut self, ty: Ty, mask: Held, a: ssa::Value, b: ssa::Value) -> Held {
         let is_zero = |value| self.constant_bits(value) == Some(0);
         let zeros = (is_zero(a), is_zero(b));
@@ -170,7 +185,7 @@ impl Emitter<'_> {
             match zeros {
                 (_, true) => self.ins().band(a, mask),
                 (true, _) => self.ins().band_not(b, mask),
-                _ => self.ins().bitselect(mask, a, b),
+                _ => self.blend(mask, a, b),
             }
         })
     }

@@ -109,6 +109,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
 
     pub(super) fn select(
         &self,
+        ty: Ty,
         condition: BasicValueEnum<'ctx>,
         a: BasicValueEnum<'ctx>,
         b: BasicValueEnum<'ctx>,
@@ -116,6 +117,12 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let BasicValueEnum::IntValue(condition) = condition else {
             return Ok(self.builder.build_select(condition.into_vector_value(), a, b, "")?);
         };
+        if ty.lane.is_float() && !ty.is_vector() && cfg!(target_arch = "x86_64") {
+            // Before AVX-512, only integers have a conditional move.
+            let bits = if ty.lane == Lane::F32 { Lane::I32 } else { Lane::I64 }.times(1);
+            let (a, b) = (self.cast(Opcode::BitCast, a, bits)?, self.cast(Opcode::BitCast, b, bits)?);
+            return self.cast(Opcode::BitCast, self.select(bits, condition.into(), a, b)?, ty);
+        }
         let selected = self.builder.build_select(condition, a, b, "")?;
         // Otherwise LLVM branches around an operand that it thinks expensive. A folded select has no mark.
         if let Ok(select) = instruction(selected) {

@@ -58,7 +58,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
         let is_nan = self.compare(Condition::FNe, a, a)?;
         let mut converted = self.cast(opcode, a, to)?;
         for (applies, replacement) in [(is_low, min), (is_high, max), (is_nan, 0)] {
-            converted = self.select(applies, self.constant(to, replacement as u128)?, converted)?;
+            converted = self.select(to, applies, self.constant(to, replacement as u128)?, converted)?;
         }
         Ok(converted)
     }

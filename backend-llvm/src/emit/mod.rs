@@ -29,6 +29,9 @@ const FUNCTION_ATTRIBUTES: [(&str, &str); 3] = [
     ("probe-stack", "inline-asm"),
 ];
 
+/// LLVM takes quadratic time to select and schedule the instructions of a block, so longer ones are split.
+const MAX_BLOCK_INSTS: usize = 512;
+
 /// How many times as often a branch goes to its other block as to a cold one.
 const HOT_WEIGHT: u64 = 2000;
 
@@ -89,7 +92,11 @@ impl<'ctx> Emitter<'_, 'ctx> {
         self.declare(declared)?;
         for (index, block) in self.function.blocks.iter().enumerate() {
             self.builder.position_at_end(self.blocks[index]);
-            for (result, inst) in &block.insts {
+            let mut current = self.blocks[index];
+            for (count, (result, inst)) in (1..).zip(&block.insts) {
+                if count % MAX_BLOCK_INSTS == 0 {
+                    current = self.split(current)?;
+                }
                 match result {
                     Some(result) => {
                         self.values[result.index()] = self.value(inst, self.function.ty(*result))?
@@ -100,11 +107,21 @@ impl<'ctx> Emitter<'_, 'ctx> {
             self.exit(&block.exit)?;
             for Target { block: to, arguments } in block.exit.targets() {
                 for (phi, &argument) in self.phis[to.index()].iter().zip(arguments) {
-                    phi.add_incoming(&[(&self.get(argument), self.blocks[index])]);
+                    phi.add_incoming(&[(&self.get(argument), current)]);
                 }
             }
         }
         Ok(())
+    }
+
+    /// Goes on in a new block.
+    fn split(&self, current: BasicBlock<'ctx>) -> Result<BasicBlock<'ctx>, Error> {
+        let next = self.context.insert_basic_block_after(current, "");
+        self.builder.build_unconditional_branch(next)?;
+        self.builder.position_at_end(next);
+        // SAFETY: the address is never used. That it exists keeps LLVM from merging the two blocks again.
+        unsafe { next.get_address() };
+        Ok(next)
     }
 
     /// Makes the parameters of all blocks.
@@ -133,7 +150,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
             Inst::Unary(op, a) => self.unary(op, ty, self.get(a)),
             Inst::Binary(op, a, b) => self.binary(op, ty, self.get(a), self.get(b)),
             Inst::Compare(condition, a, b) => self.compare(condition, self.get(a), self.get(b)),
-            Inst::Select(c, a, b) => self.select(self.get(c), self.get(a), self.get(b)),
+            Inst::Select(c, a, b) => self.select(ty, self.get(c), self.get(a), self.get(b)),
             Inst::Convert(conversion, a) => self.convert(conversion, self.get(a), self.function.ty(a), ty),
             Inst::Concat(low, high) => self.concat(self.get(low), self.get(high)),
             Inst::Splat(a) => self.splat(ty, self.get(a)),

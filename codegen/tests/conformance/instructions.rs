@@ -30,7 +30,7 @@ impl Cases {
         if self.lanes == 1 { vec![I8, I16, I32, I64, I128] } else { vec![I8, I16, I32, I64] }
     }
 
-    fn numbers(&self) -> Vec<Lane> {
+    pub fn numbers(&self) -> Vec<Lane> {
         [self.integers(), FLOATS.into()].concat()
     }
 

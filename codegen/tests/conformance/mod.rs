@@ -1,10 +1,13 @@
 //! What every [`Translator`] must do. Each native backend includes this module in a test of its own, and
 //! defines `translator` and `OWN_STAGE` beside it.
 
+#[cfg(target_arch = "x86_64")]
+mod assembly;
 mod builder;
 mod cases;
 mod instructions;
 mod programs;
+mod random;
 mod reference;
 
 use arcweld_codegen::{CpuLevel, Translator, TranslatorOptions};
