@@ -9,8 +9,8 @@ use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine};
 
 use crate::cpu::Cpu;
 
-/// The SSA arrives vectorized and with nothing to inline, so only clean-up pays for its time. On typical loops
-/// `instcombine` and all of `default<O2>` gave code that was no faster.
+/// The SSA arrives vectorized and with nothing to inline, so only clean-up pays for its time. On typical
+/// loops `instcombine` and all of `default<O2>` gave code that was no faster.
 const PASSES: &str = "function(early-cse,instsimplify,simplifycfg)";
 
 /// LLVM's code generator for one CPU.

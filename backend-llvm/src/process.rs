@@ -38,9 +38,9 @@ extern "C" fn stop_compiles() {
     *IS_EXITING.write().unwrap_or_else(PoisonError::into_inner) = true;
 }
 
-/// `exit` runs the latest handlers first, and the first compile adds destructors all along its way. So ours must
-/// be added when no compile is under way. `exit` drops its thread's locals before any handler, so the main
-/// thread keeps this among them.
+/// `exit` runs the latest handlers first, and the first compile adds destructors all along its way. So ours
+/// must be added when no compile is under way. `exit` drops its thread's locals before any handler, so the
+/// main thread keeps this among them.
 struct StopCompilesFirst;
 
 impl Drop for StopCompilesFirst {

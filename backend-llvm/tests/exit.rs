@@ -1,4 +1,5 @@
-//! A process may exit while another thread compiles. This program runs itself to do so, and so has no harness.
+//! A process may exit while another thread compiles. This program runs itself to do so, and so has no
+//! harness.
 
 use std::process::Command;
 use std::time::Duration;

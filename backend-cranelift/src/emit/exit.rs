@@ -16,8 +16,8 @@ impl Emitter<'_> {
             Exit::Jump(target) => self.jump(from, target),
             Exit::Branch(condition, then, otherwise) => {
                 let (mut condition, mut then, mut otherwise) = (self.scalar(*condition), then, otherwise);
-                // Cranelift orders the `else` side first. It lays blocks out in that order, and hoists nothing
-                // from a block that it reaches after the exit of the block's loop.
+                // Cranelift orders the `else` side first. It lays blocks out in that order, and hoists
+                // nothing from a block that it reaches after the exit of the block's loop.
                 let rank = |to: &Target| (blocks[to.block.index()].is_cold, to.block.index());
                 if rank(then) < rank(otherwise) {
                     condition = self.unary(Unary::Not, Lane::Bool, condition);
@@ -54,9 +54,9 @@ impl Emitter<'_> {
         (edge, Vec::new())
     }
 
-    /// The register allocator treats an argument and its parameter as one, and keeps a vector that lives across
-    /// a few calls in memory everywhere. Copies on the other edges keep the sums of a loop without calls apart
-    /// from that, and in registers.
+    /// The register allocator treats an argument and its parameter as one, and keeps a vector that lives
+    /// across a few calls in memory everywhere. Copies on the other edges keep the sums of a loop without
+    /// calls apart from that, and in registers.
     fn copies_vectors(&self, from: usize, target: &Target) -> bool {
         let calls = |block: &Block| {
             !block.is_cold && block.insts.iter().any(|(_, inst)| matches!(inst, Inst::Call(..)))

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use arcweld_codegen::ssa::{Binary, Condition, Conversion, Lane, Ty};
+use arcweld_codegen::ssa::{Binary, Condition, Conversion, Inst, Lane, Ty, Value};
 use inkwell::types::IntType;
 use inkwell::values::{BasicValueEnum, InstructionOpcode as Opcode};
 
@@ -68,7 +68,15 @@ impl<'ctx> Emitter<'_, 'ctx> {
         self.cast(Opcode::Trunc, self.binary(Binary::UShr, wide, a, self.constant(wide, 64)?)?, to)
     }
 
-    pub(super) fn concat(&self, low: BasicValueEnum<'ctx>, high: BasicValueEnum<'ctx>) -> Emitted<'ctx> {
+    pub(super) fn concat(&self, low: Value, high: Value) -> Emitted<'ctx> {
+        // A product of two sign extensions is one instruction, but only if LLVM sees them as such.
+        if let Some(&Inst::Binary(Binary::SShr, shifted, count)) = self.definitions[high.index()]
+            && shifted == low
+            && self.definitions[count.index()] == Some(&Inst::Const(63))
+        {
+            return self.cast(Opcode::SExt, self.get(low), I128);
+        }
+        let (low, high) = (self.get(low), self.get(high));
         let (low, high) = (self.cast(Opcode::ZExt, low, I128)?, self.cast(Opcode::ZExt, high, I128)?);
         let high = self.binary(Binary::Shl, I128, high, self.constant(I128, 64)?)?;
         self.binary(Binary::Or, I128, high, low)

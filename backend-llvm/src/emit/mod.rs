@@ -61,6 +61,7 @@ pub fn module<'ctx>(
             builder: context.create_builder(),
             functions: &functions,
             function,
+            definitions: function.definitions(),
             blocks: function.blocks.iter().map(|_| context.append_basic_block(declared, "")).collect(),
             phis: Vec::new(),
             values: vec![context.bool_type().get_poison().into(); function.types.len()],
@@ -76,6 +77,7 @@ struct Emitter<'a, 'ctx> {
     builder: Builder<'ctx>,
     functions: &'a [FunctionValue<'ctx>],
     function: &'a Function,
+    definitions: Vec<Option<&'a Inst>>,
     blocks: Vec<BasicBlock<'ctx>>,
     /// The parameters of each block.
     phis: Vec<Vec<PhiValue<'ctx>>>,
@@ -152,7 +154,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
             Inst::Compare(condition, a, b) => self.compare(condition, self.get(a), self.get(b)),
             Inst::Select(c, a, b) => self.select(ty, self.get(c), self.get(a), self.get(b)),
             Inst::Convert(conversion, a) => self.convert(conversion, self.get(a), self.function.ty(a), ty),
-            Inst::Concat(low, high) => self.concat(self.get(low), self.get(high)),
+            Inst::Concat(low, high) => self.concat(low, high),
             Inst::Splat(a) => self.splat(ty, self.get(a)),
             Inst::FromLanes(ref lanes) => self.vector(ty, lanes.iter().map(|&lane| self.get(lane))),
             Inst::Extract(a, n) => {

@@ -284,6 +284,16 @@ fn conversions() {
             cases.convert(HighHalf, I128, I64, Loaded(I128));
             let concat = |f: &mut Builder, v: &[Value]| f.value(I128.times(1), Inst::Concat(v[0], v[1]));
             cases.add(&[Loaded(I64); 2], concat, |x| Some(x[1] << 64 | x[0]));
+            // Only the first of these is a sign extension.
+            for (shifted, count) in [(0, 63), (0, 62), (1, 63)] {
+                let concat_shifted = |f: &mut Builder, v: &[Value]| {
+                    let count = f.word(count);
+                    let high = f.binary(SShr, v[shifted], count);
+                    concat(f, &[v[0], high])
+                };
+                let expect = move |x: &[u128]| Some(((x[shifted] as i64 >> count) as u128) << 64 | x[0]);
+                cases.add(&[Loaded(I64); 2], concat_shifted, expect);
+            }
         }
     });
 }

@@ -1,5 +1,5 @@
-//! Seeded random expressions. An optimizer's rewrites need several instructions to match, and may give one that
-//! its own code generator cannot handle.
+//! Seeded random expressions. An optimizer's rewrites need several instructions to match, and may give one
+//! that its own code generator cannot handle.
 
 use arcweld_codegen::ssa::Binary::*;
 use arcweld_codegen::ssa::Condition::*;
