@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 
 use super::Batches;
@@ -24,11 +24,15 @@ pub struct Morsels {
 }
 
 struct Source {
-    /// `None` after a partition's end.
-    partitions: Vec<Mutex<Option<Batches>>>,
+    partitions: Vec<Partition>,
     waiters: Arc<Waiters>,
     /// Wakes all the waiters: a partition only remembers the last waker that it was polled with.
     waker: Waker,
+}
+
+struct Partition {
+    batches: Mutex<Batches>,
+    has_ended: AtomicBool,
 }
 
 #[derive(Default)]
@@ -78,7 +82,9 @@ impl Morsels {
 
     fn share(partitions: Vec<Batches>, workers: usize) -> Vec<Morsels> {
         let waiters = Arc::<Waiters>::default();
-        let partitions = partitions.into_iter().map(|partition| Mutex::new(Some(partition))).collect();
+        let partition =
+            |batches| Partition { batches: Mutex::new(batches), has_ended: AtomicBool::new(false) };
+        let partitions = partitions.into_iter().map(partition).collect();
         let source = Arc::new(Source { partitions, waker: waiters.clone().into(), waiters });
         (0..workers).map(|home| Morsels { source: source.clone(), home }).collect()
     }
@@ -87,18 +93,21 @@ impl Morsels {
         let Source { partitions, waiters, waker } = &*self.source;
         let mut outcome = Poll::Ready(None);
         for step in 0..partitions.len() {
-            let Some(mut partition) = partitions[(self.home + step) % partitions.len()].try_lock() else {
+            let partition = &partitions[(self.home + step) % partitions.len()];
+            if partition.has_ended.load(Ordering::SeqCst) {
+                continue;
+            }
+            let Some(mut batches) = partition.batches.try_lock() else {
                 outcome = Poll::Pending;
                 continue;
             };
             let wakes_before = waiters.wake_count.load(Ordering::SeqCst);
-            let polled =
-                partition.as_mut().map(|batches| batches.poll_next_unpin(&mut Context::from_waker(waker)));
-            let polled = polled.unwrap_or(Poll::Ready(None));
+            let polled = batches.poll_next_unpin(&mut Context::from_waker(waker));
             if matches!(polled, Poll::Ready(None)) {
-                *partition = None;
+                *batches = stream::empty().boxed();
+                partition.has_ended.store(true, Ordering::SeqCst);
             }
-            drop(partition);
+            drop(batches);
             // Whoever found it locked must look again, unless it is still waiting for its own wake-up.
             if polled.is_ready() || waiters.wake_count.load(Ordering::SeqCst) != wakes_before {
                 waiters.release();

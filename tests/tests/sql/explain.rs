@@ -30,7 +30,10 @@ fn assert_shows(plan: &str, parts: &[&str]) {
 #[tokio::test]
 async fn explain_lists_what_is_fused() {
     let plan = text(&compiling_session().await, &format!("EXPLAIN {QUERY}")).await;
-    assert_shows(&plan, &["ArcweldExec: [Filter: ", "-> [Aggregate: mode=Partial", "-> [Repartition: ", "=> [Filter: "]);
+    assert_shows(
+        &plan,
+        &["ArcweldExec: [Filter: ", "-> [Aggregate: mode=Partial", "-> [Repartition: ", "=> [Filter: "],
+    );
     assert!(!plan.contains("FilterExec") && !plan.contains("RepartitionExec"), "{plan}");
 }
 
@@ -49,10 +52,16 @@ async fn analyze_adds_the_backend_and_the_rows_out_of_each_operator() {
     for (backend, ctx) in every_tier(&[]) {
         let ctx = with_sample(ctx, &batches, 2);
         let first = text(&ctx, &format!("EXPLAIN ANALYZE {QUERY}")).await;
-        assert_shows(&first, &["rows_out=[Filter: 250, Aggregate: 7]", "rows_out=[Filter: 4", "compile_time=", "cache_hits=0"]);
+        assert_shows(
+            &first,
+            &["rows_out=[Filter: 250, Aggregate: 7]", "rows_out=[Filter: 4", "compile_time=", "cache_hits=0"],
+        );
         if backend != BackendChoice::Auto {
             let second = text(&ctx, &format!("EXPLAIN ANALYZE {QUERY}")).await;
-            assert_shows(&second, &[&format!("backend={backend}, input_rows=1000, compile_time=0.00ns"), "cache_hits=1"]);
+            assert_shows(
+                &second,
+                &[&format!("backend={backend}, input_rows=1000, compile_time=0.00ns"), "cache_hits=1"],
+            );
         }
     }
 }
@@ -77,7 +86,14 @@ async fn a_users_function_is_not_taken_for_the_built_in_one_of_its_name() {
     let ctx = compiling_session().await;
     let average = Arc::new(|args: AccumulatorArgs| Avg::new().accumulator(args));
     let state = vec![DataType::UInt64, DataType::Float64].into();
-    ctx.register_udaf(create_udaf("sum", vec![DataType::Float64], DataType::Float64.into(), Volatility::Immutable, average, state));
+    ctx.register_udaf(create_udaf(
+        "sum",
+        vec![DataType::Float64],
+        DataType::Float64.into(),
+        Volatility::Immutable,
+        average,
+        state,
+    ));
     assert_shows(&text(&ctx, "SELECT sum(id) FROM t").await, &["| 499.5 "]);
 }
 
@@ -87,7 +103,11 @@ async fn settings_go_through_set_and_show() {
     answer(&ctx, "SET arcweld.backend = 'off'").await;
     assert_shows(&text(&ctx, "SHOW arcweld.backend").await, &["| off "]);
     assert!(!text(&ctx, &format!("EXPLAIN {QUERY}")).await.contains("Arcweld"));
-    for (statement, problem) in [("backend = 'gcc'", "unknown backend `gcc`"), ("cpu_features = 'mmx'", "baseline"), ("speed = 1", "speed")] {
+    for (statement, problem) in [
+        ("backend = 'gcc'", "unknown backend `gcc`"),
+        ("cpu_features = 'mmx'", "baseline"),
+        ("speed = 1", "speed"),
+    ] {
         let error = ctx.sql(&format!("SET arcweld.{statement}")).await.unwrap_err();
         assert_shows(&error.to_string(), &[problem]);
     }

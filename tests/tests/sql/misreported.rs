@@ -12,7 +12,9 @@ use datafusion::datasource::MemTable;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs, StatisticsContext,
+};
 
 /// A table whose plan has the statistics of one set of rows, and gives another.
 #[derive(Debug)]
@@ -31,7 +33,13 @@ impl TableProvider for Misreported {
         TableType::Base
     }
 
-    async fn scan(&self, state: &dyn Session, columns: Option<&Vec<usize>>, _: &[Expr], _: Option<usize>) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let claimed = self.claimed.scan(state, columns, &[], None).await?;
         let real = self.real.scan(state, columns, &[], None).await?;
         Ok(Arc::new(MisreportedExec { claimed, real }))
@@ -63,7 +71,10 @@ impl ExecutionPlan for MisreportedExec {
         Vec::new()
     }
 
-    fn apply_expressions(&self, f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>) -> Result<TreeNodeRecursion> {
+    fn apply_expressions(
+        &self,
+        f: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
         self.real.apply_expressions(f)
     }
 
@@ -75,8 +86,11 @@ impl ExecutionPlan for MisreportedExec {
         self.real.execute(partition, context)
     }
 
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
         StatisticsContext::new().compute(self.claimed.as_ref(), args)
     }
 }
-

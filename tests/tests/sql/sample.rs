@@ -11,7 +11,8 @@ pub const BATCH_ROWS: usize = 250;
 /// The rows of `t`, in order of `id`.
 pub async fn sample(rows: usize) -> Vec<RecordBatch> {
     let batch_size = BATCH_ROWS.to_string();
-    let options = [("datafusion.execution.batch_size", &*batch_size), ("datafusion.execution.target_partitions", "1")];
+    let options =
+        [("datafusion.execution.batch_size", &*batch_size), ("datafusion.execution.target_partitions", "1")];
     let sql = format!(
         "SELECT value AS id, CAST(value % 7 AS INT) AS k,
                 CASE WHEN value < {rows} / 4 OR value % 3 > 0 THEN value % 11 - 5 END AS n,

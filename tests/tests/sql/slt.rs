@@ -49,7 +49,9 @@ fn cell(column: &dyn Array, row: usize) -> Result<String, DataFusionError> {
         short => short.to_owned(),
     };
     Ok(match text.parse::<f64>() {
-        Ok(float) if column.data_type().is_floating() && float.is_finite() => trimmed(&format!("{float:.12}")),
+        Ok(float) if column.data_type().is_floating() && float.is_finite() => {
+            trimmed(&format!("{float:.12}"))
+        }
         Ok(_) if column.data_type().is_floating() => text.replace("inf", "Infinity"),
         _ if column.data_type().is_decimal() && text.contains('.') => trimmed(&text),
         _ if text.is_empty() => "(empty)".to_owned(),

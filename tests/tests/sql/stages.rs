@@ -16,7 +16,9 @@ use datafusion::prelude::col;
 use futures::StreamExt;
 
 use crate::sample::{sample, with_sample};
-use crate::support::{wait_for, answer, check_compiled, compiled_answer, every_tier, session, session_in, text};
+use crate::support::{
+    answer, check_compiled, compiled_answer, every_tier, session, session_in, text, wait_for,
+};
 
 const MEASURES: &str = "count(*), count(n), sum(n), avg(n), min(n), max(day), min(s), max(u), sum(m), avg(m), \
                         min(p), avg(x), sum(id) FILTER (WHERE p), max(m) FILTER (WHERE n > 99)";
@@ -85,17 +87,25 @@ async fn the_order_of_a_sorted_table_is_kept_without_a_sort() {
     let batches = sample(2000).await;
     let sql = "SELECT id, n + 1 FROM t WHERE k <> 2 ORDER BY id";
     let expected = answer(&with_sample(session(BackendChoice::Off, &[]), &batches, 1), sql).await;
-    let options = [("datafusion.execution.batch_size", "100"), ("datafusion.optimizer.repartition_file_scans", "false")];
+    let options = [
+        ("datafusion.execution.batch_size", "100"),
+        ("datafusion.optimizer.repartition_file_scans", "false"),
+    ];
     for (backend, ctx) in every_tier(&options) {
         let table = MemTable::try_new(batches[0].schema(), vec![batches.clone()]).unwrap();
-        ctx.register_table("t", Arc::new(table.with_sort_order(vec![vec![col("id").sort(true, false)]]))).unwrap();
+        ctx.register_table("t", Arc::new(table.with_sort_order(vec![vec![col("id").sort(true, false)]])))
+            .unwrap();
         assert!(!text(&ctx, &format!("EXPLAIN {sql}")).await.contains("SortExec"));
         check_compiled(&ctx, backend, sql, &expected).await;
     }
 }
 
 /// Compiles only the aggregate in `mode`, and leaves its other half to DataFusion.
-fn compile_only(plan: Arc<dyn ExecutionPlan>, mode: AggregateMode, rule: impl Fn(Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+fn compile_only(
+    plan: Arc<dyn ExecutionPlan>,
+    mode: AggregateMode,
+    rule: impl Fn(Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan>,
+) -> Arc<dyn ExecutionPlan> {
     let compile = |node: Arc<dyn ExecutionPlan>| {
         if node.downcast_ref::<AggregateExec>().is_none_or(|aggregate| *aggregate.mode() != mode) {
             return Ok(Transformed::no(node));
@@ -123,9 +133,12 @@ async fn lone_partial_and_final_aggregates_work_with_stock_ones() {
             let expected = answer(&stock, sql).await;
             for mode in [AggregateMode::Partial, *last_mode] {
                 let plan = stock.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
-                let plan = compile_only(plan, mode, |node| CutStages.optimize(node, state.config_options()).unwrap());
+                let plan = compile_only(plan, mode, |node| {
+                    CutStages.optimize(node, state.config_options()).unwrap()
+                });
                 let before = counters(&ctx).batches(backend);
-                let actual = Answer { schema: plan.schema(), batches: collect(plan, ctx.task_ctx()).await.unwrap() };
+                let actual =
+                    Answer { schema: plan.schema(), batches: collect(plan, ctx.task_ctx()).await.unwrap() };
                 expected.compare(&actual, RowOrder::Any, Likeness::Strict).unwrap();
                 assert!(counters(&ctx).batches(backend) > before, "{mode:?} on {backend}");
             }
@@ -140,11 +153,16 @@ async fn groups_that_outgrow_the_memory_limit_spill() {
                (SELECT value * 7919 % 100003 AS k, count(*) AS c, sum(value) AS s FROM range(150000) GROUP BY k)";
     let expected = answer(&session(BackendChoice::Off, &[]), sql).await;
     let backend = built_in_backends()[0];
-    let pools: [(Arc<dyn MemoryPool>, _); 2] =
-        [(Arc::new(FairSpillPool::new(LIMIT_BYTES)), "2"), (Arc::new(GreedyMemoryPool::new(LIMIT_BYTES)), "1")];
+    let pools: [(Arc<dyn MemoryPool>, _); 2] = [
+        (Arc::new(FairSpillPool::new(LIMIT_BYTES)), "2"),
+        (Arc::new(GreedyMemoryPool::new(LIMIT_BYTES)), "1"),
+    ];
     for (pool, partitions) in pools {
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool.clone()).build_arc().unwrap();
-        let options = [("datafusion.execution.batch_size", "1024"), ("datafusion.execution.target_partitions", partitions)];
+        let options = [
+            ("datafusion.execution.batch_size", "1024"),
+            ("datafusion.execution.target_partitions", partitions),
+        ];
         check_compiled(&session_in(runtime, backend, &options), backend, sql, &expected).await;
         assert_eq!(pool.reserved(), 0);
     }
@@ -168,7 +186,8 @@ async fn state_is_counted_and_dropping_the_stream_frees_it() {
 
 #[tokio::test]
 async fn rows_come_out_before_a_later_error() {
-    let options = [("datafusion.execution.batch_size", "100"), ("datafusion.execution.target_partitions", "1")];
+    let options =
+        [("datafusion.execution.batch_size", "100"), ("datafusion.execution.target_partitions", "1")];
     let backend = built_in_backends()[0];
     let ctx = session(backend, &options);
     let sql = "SELECT 1000 / (value - 500) FROM range(1000) WHERE value % 50 = 0";

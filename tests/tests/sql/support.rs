@@ -81,10 +81,10 @@ pub async fn check_compiled(ctx: &SessionContext, backend: BackendChoice, sql: &
 
 /// Waits for something that another thread is sure to do.
 pub async fn wait_for(condition: impl Fn() -> bool) {
-        let wait = async {
-            while !condition() {
-                tokio::time::sleep(Duration::from_millis(2)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(60), wait).await.unwrap();
-    }
+    let wait = async {
+        while !condition() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), wait).await.unwrap();
+}

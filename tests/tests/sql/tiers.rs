@@ -2,13 +2,20 @@
 
 use std::sync::Arc;
 
-use arcweld::{BackendChoice, built_in_backends, counters};
+use arcweld::{ArcweldExec, BackendChoice, CutStages, built_in_backends, counters};
+use arcweld_ir::limits;
 use datafusion::arrow::array::{Int64Array, RecordBatch};
 use datafusion::datasource::MemTable;
+use datafusion::physical_expr::expressions::lit;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::collect;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::prelude::SessionContext;
 
 use crate::misreported::Misreported;
-use crate::support::{wait_for, Options, answer, check_compiled, compiled_answer, native_backends, register, session, text};
+use crate::support::{
+    Options, answer, check_compiled, compiled_answer, native_backends, register, session, text, wait_for,
+};
 
 const SUM: &str = "SELECT sum(v * v + 1) FROM t";
 
@@ -49,7 +56,8 @@ async fn concurrent_queries_share_one_compile_and_literals_are_parameters() {
     let hits = counters(&ctx).cache_hits;
     compiled_answer(&ctx, backend, "SELECT max(v * 77) AS other_name FROM t").await;
     assert_eq!((compiles(&ctx), counters(&ctx).cache_hits), (1, hits + 1));
-    let in_sql = text(&ctx, &format!("SELECT compiles_{backend}, cache_entries FROM arcweld_counters()")).await;
+    let in_sql =
+        text(&ctx, &format!("SELECT compiles_{backend}, cache_entries FROM arcweld_counters()")).await;
     assert_eq!(in_sql.matches("| 1 ").count(), 2, "{in_sql}");
 }
 
@@ -60,9 +68,12 @@ async fn the_cache_drops_the_least_recently_used_past_its_bound() {
     compiled_answer(&ctx, backend, SUM).await;
     let limit = 5 * counters(&ctx).cache_bytes;
     answer(&ctx, &format!("SET arcweld.cache_bytes = {limit}")).await;
-    let others = ["v", "-v", "v * v", "v - 1", "v | 1", "v & 1", "v ^ 1", "v << 1", "v >> 1", "v / 2", "v % 2", "1 - v"];
+    let others = [
+        "v", "-v", "v * v", "v - 1", "v | 1", "v & 1", "v ^ 1", "v << 1", "v >> 1", "v / 2", "v % 2", "1 - v",
+    ];
     for other in others {
-        compiled_answer(&ctx, backend, &format!("SELECT max({other}), count(v + v) FROM t WHERE v > 3")).await;
+        compiled_answer(&ctx, backend, &format!("SELECT max({other}), count(v + v) FROM t WHERE v > 3"))
+            .await;
         compiled_answer(&ctx, backend, SUM).await;
         assert!(counters(&ctx).cache_bytes <= limit);
     }
@@ -91,6 +102,19 @@ async fn code_for_nulls_is_compiled_only_once_a_null_comes() {
     assert_eq!(compiles(&ctx), 2);
 }
 
+#[tokio::test]
+async fn a_pipeline_that_cannot_be_compiled_runs_on_stock_operators() {
+    let ctx = session_over(2, built_in_backends()[0], &[]);
+    let scan = ctx.table("t").await.unwrap().create_physical_plan().await.unwrap();
+    let columns = (0..=limits::MAX_TYPE_SIZE as i64).map(|number| (lit(number), format!("c{number}")));
+    let too_wide = Arc::new(ProjectionExec::try_new(columns, scan).unwrap());
+    let stage = CutStages.optimize(too_wide.clone(), ctx.state().config_options()).unwrap();
+    assert!(stage.is::<ArcweldExec>());
+    let rows = collect(stage, ctx.task_ctx()).await.unwrap();
+    assert!(rows == collect(too_wide, ctx.task_ctx()).await.unwrap());
+    assert_eq!((compiles(&ctx), counters(&ctx).batches_stock), (0, 2));
+}
+
 /// Tests of `auto`, which needs a native backend.
 #[cfg(any(feature = "cranelift", feature = "llvm"))]
 mod auto {
@@ -111,7 +135,8 @@ mod auto {
         let mut stock_batches = Vec::new();
         for (claimed, real) in [(5000, 2), (1, 200), (200, 200)] {
             let ctx = session(BackendChoice::Auto, &[LOW_THRESHOLD, NO_TIMED_PROMOTION]);
-            ctx.register_table("t", Arc::new(Misreported { claimed: table(claimed), real: table(real) })).unwrap();
+            ctx.register_table("t", Arc::new(Misreported { claimed: table(claimed), real: table(real) }))
+                .unwrap();
             let expected = answer(&session_over(real, BackendChoice::Off, &[]), SUM).await;
             if real == 2 {
                 answer(&ctx, SUM).await;
@@ -126,7 +151,8 @@ mod auto {
 
     #[tokio::test]
     async fn a_small_query_that_repeats_is_compiled_and_then_starts_on_its_code() {
-        let ctx = session_over(20, BackendChoice::Auto, &[LOW_THRESHOLD, NO_REPEAT_PROMOTION, NO_TIMED_PROMOTION]);
+        let ctx =
+            session_over(20, BackendChoice::Auto, &[LOW_THRESHOLD, NO_REPEAT_PROMOTION, NO_TIMED_PROMOTION]);
         answer(&ctx, SUM).await;
         assert_eq!(compiles(&ctx), 0);
         for _ in 0..5 {

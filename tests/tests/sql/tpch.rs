@@ -16,7 +16,7 @@ const SCALE: f64 = 0.003;
 static TABLES: LazyLock<Vec<(&str, Vec<RecordBatch>)>> = LazyLock::new(|| {
     macro_rules! generate {
         ($($name:literal: $arrow:ident($generator:ident)),*) => {
-            vec![$(($name, $arrow::new($generator::new(SCALE, 1, 1)).with_batch_size(2000).collect())),*]
+            vec![$(($name, $arrow::new($generator::new(SCALE, 1, 1)).with_batch_size(2000).map(Result::unwrap).collect())),*]
         };
     }
     generate!(
@@ -37,9 +37,13 @@ fn with_tables(ctx: SessionContext) -> SessionContext {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn all_queries_give_the_stock_answers() {
     // Partitioned joins rely on the routing of the aggregates under them.
-    let options = [("datafusion.optimizer.hash_join_single_partition_threshold_rows", "100"), ("datafusion.optimizer.hash_join_single_partition_threshold", "1000")];
+    let options = [
+        ("datafusion.optimizer.hash_join_single_partition_threshold_rows", "100"),
+        ("datafusion.optimizer.hash_join_single_partition_threshold", "1000"),
+    ];
     let stock = with_tables(session(BackendChoice::Off, &[]));
-    let tiers: Vec<_> = every_tier(&options).into_iter().map(|(tier, ctx)| (tier, with_tables(ctx))).collect();
+    let tiers: Vec<_> =
+        every_tier(&options).into_iter().map(|(tier, ctx)| (tier, with_tables(ctx))).collect();
     let queries = Suite::Tpch.queries();
     assert_eq!(queries.len(), 22);
     for query in queries {

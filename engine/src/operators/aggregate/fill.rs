@@ -37,8 +37,8 @@ impl Filler {
             MemoryLimit::Finite(bytes) => Some(bytes / POOL_DIVISOR / worker.count()),
             MemoryLimit::Unknown => Some(usize::MAX),
         };
-        let consumer = MemoryConsumer::new("ArcweldAggregate").with_can_spill(budget_bytes.is_some());
-        let memory = consumer.register(pool);
+        // A consumer that says it can spill would shrink the others' shares of a fair pool by more than its budget.
+        let memory = MemoryConsumer::new("ArcweldAggregate").register(pool);
         Filler { sink, worker, instance: None, memory, budget_bytes, retiring: None, waiting: None }
     }
 
