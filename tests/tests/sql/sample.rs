@@ -19,8 +19,8 @@ pub async fn sample(rows: usize) -> Vec<RecordBatch> {
                 CASE WHEN value < {rows} / 2 OR value % 5 > 0 THEN (value % 9 - 4) * -0.5e0 END AS x,
                 CASE WHEN value < {rows} * 3 / 4 OR value % 4 > 0
                      THEN arrow_cast(repeat('ab', value % 9), 'Utf8View') END AS s,
-                arrow_cast('key ' || value % 13, 'Dictionary(Int16, Utf8)') AS d,
-                arrow_cast('u' || value % 5, 'Utf8') AS u,
+                arrow_cast('key ' || (value % 13), 'Dictionary(Int16, Utf8)') AS d,
+                arrow_cast('u' || (value % 5), 'Utf8') AS u,
                 CAST(value * 37 % 1000 - 500 AS DECIMAL(30, 2)) AS m,
                 CAST(CAST(value % 400 AS INT) AS DATE) AS day, value % 2 = 0 AS p, make_array(value) AS list
          FROM range({rows})"

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arcweld::{BackendChoice, CodeCache, built_in_backends, counters};
+use arcweld::{BackendChoice, CodeCache, Settings, built_in_backends, counters};
 use arcweld_bench::{Answer, Likeness, RowOrder};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::pretty::pretty_format_batches;
@@ -30,7 +30,7 @@ pub fn session_in(runtime: Arc<RuntimeEnv>, backend: BackendChoice, options: Opt
     let mut config = SessionConfig::new()
         .with_target_partitions(2)
         .with_information_schema(true)
-        .with_option_extension(arcweld::Settings::default())
+        .with_option_extension(Settings::default())
         .with_extension(Arc::new(CodeCache::default()));
     for (name, value) in options {
         config.options_mut().set(name, value).unwrap();
@@ -64,7 +64,8 @@ pub async fn compiled_answer(ctx: &SessionContext, backend: BackendChoice, sql: 
     let before = counters(ctx);
     let answer = answer(ctx, sql).await;
     let after = counters(ctx);
-    let fell_back = backend != BackendChoice::Auto && after.batches_stock > before.batches_stock;
+    let is_forced = Settings::of(ctx.state_ref().read().config_options()).backend != BackendChoice::Auto;
+    let fell_back = is_forced && after.batches_stock > before.batches_stock;
     if fell_back || after.compile_failures > 0 || after.batches(backend) == before.batches(backend) {
         panic!("not compiled on {backend}: {sql}\n{}", text(ctx, &format!("EXPLAIN ANALYZE {sql}")).await);
     }

@@ -126,11 +126,12 @@ impl Share {
         Ok(())
     }
 
-    /// Takes out the rows of each of `count` partitions but its `own`.
+    /// Takes out the rows of each of `count` partitions, unless all rows are to come to this share, its `own`. A
+    /// state that is partly drained may not merge new rows with those that are left.
     async fn split(mut self, own: usize, count: usize) -> Result<(Share, Vec<(usize, Batch<'static>)>)> {
         self.absorb().await?;
         let mut outgoing = Vec::new();
-        for index in (0..count).filter(|index| *index != own) {
+        for index in (0..count).filter(|_| (own, count) != (0, 1)) {
             while let Some(rows) = self.instance.drain(Partition { index, count }, self.batch_size)? {
                 outgoing.push((index, rows));
                 consume_budget().await;
@@ -140,7 +141,7 @@ impl Share {
     }
 }
 
-/// Leaves each key with one share, of which there are at most `partitions`. A share keeps its own keys in place.
+/// Leaves each key with one share, of which there are at most `partitions`.
 async fn exchange(shares: Vec<Share>, partitions: usize) -> Result<Vec<Share>> {
     let is_large = shares.iter().map(|share| share.memory.size()).sum::<usize>() >= PARALLEL_BYTES;
     let count = if is_large { partitions.min(shares.len()) } else { 1 };
