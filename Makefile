@@ -4,6 +4,8 @@ PREFIX ?= $(or $(CARGO_HOME),$(HOME)/.cargo)
 
 # Starts a recipe: installs LLVM if it is missing, and sets $features to the backends that can be built.
 WITH_FEATURES = features=$$(bash scripts/backend-features.sh) &&
+# For such a recipe: every crate that can be built.
+WORKSPACE = --workspace --features $$features $$(echo $$features | grep -q llvm || echo --exclude arcweld-llvm)
 
 .PHONY: demo build install test lint check-features check-tpch bench
 
@@ -18,13 +20,11 @@ install: build
 	install -D "$(TARGET)/release/arcweld" "$(PREFIX)/bin/arcweld"
 
 test:
-	$(WITH_FEATURES) cargo test --locked --workspace --features $$features \
-		$$(case $$features in *llvm*) ;; *) echo --exclude arcweld-llvm ;; esac)
+	$(WITH_FEATURES) cargo test --locked $(WORKSPACE)
 
 lint:
 	cargo fmt --all --check
-	$(WITH_FEATURES) cargo clippy --locked --workspace --features $$features --all-targets \
-		$$(case $$features in *llvm*) ;; *) echo --exclude arcweld-llvm ;; esac) -- --deny warnings
+	$(WITH_FEATURES) cargo clippy --locked $(WORKSPACE) --all-targets -- --deny warnings
 	bash scripts/python-env.sh "$(CACHE)/lint-venv" bench/requirements-lint.txt
 	cd bench && "$(CACHE)/lint-venv/bin/ruff" check && "$(CACHE)/lint-venv/bin/ruff" format --check
 	cd bench && "$(CACHE)/lint-venv/bin/mypy"
@@ -32,8 +32,9 @@ lint:
 check-features:
 	bash scripts/check-features.sh
 
+# TPC-H Q1 and Q6 at scale factor 1, from Parquet, on each backend, against the official answers.
 check-tpch: build
-	bash scripts/check-tpch.sh "$(TARGET)/release/arcweld"
+	$(WITH_FEATURES) "$(TARGET)/release/arcweld" demo --mode parquet --query q01,q06 --backend $$features --runs 1
 
 bench: build
 	bash scripts/python-env.sh "$(CACHE)/venv" bench/requirements.txt

@@ -12,7 +12,8 @@ have_llvm() {
     return 1
 }
 
-have_llvm || bash "$(dirname "$0")/apt-install.sh" llvm-22-dev >&2 || true
+# The bindings also link against the C++ runtime, which comes with g++.
+have_llvm || bash "$(dirname "$0")/apt-install.sh" llvm-22-dev g++ >&2 || true
 
 if have_llvm; then
     echo cranelift,interp,llvm

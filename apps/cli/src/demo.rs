@@ -1,6 +1,7 @@
 //! `arcweld demo`: TPC-H on stock DataFusion and on each native backend.
 
 use std::fs::File;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -22,7 +23,6 @@ use tpchgen_arrow::{
 use crate::options::Resources;
 use crate::output::{print, tell};
 
-const HOT_RUNS: usize = 3;
 /// Small enough that threads can share each of the larger tables.
 const ROW_GROUP_ROWS: usize = 1 << 17;
 
@@ -40,6 +40,9 @@ pub struct Demo {
     /// Where queries find their rows
     #[arg(long, default_value = "arrow")]
     mode: Mode,
+    /// Hot runs after the first
+    #[arg(long, default_value = "3")]
+    runs: NonZeroUsize,
     /// Where to keep the generated tables [default: the user's cache folder]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
@@ -64,7 +67,11 @@ impl Demo {
         print(scoreboard.header() + "\n")?;
         let has_official_answers = self.scale == 1.0;
         for query in &queries {
-            let measurements = contest.run(query, HOT_RUNS).await?;
+            let before = compiled_batches(&contest);
+            let measurements = contest.run(query, self.runs.get()).await?;
+            for ((backend, before), (_, after)) in before.into_iter().zip(compiled_batches(&contest)) {
+                ensure!(after > before, "no part of {} ran on {backend}", query.name);
+            }
             for answer in measurements.iter().flat_map(|runs| &runs.answers).filter(|_| has_official_answers)
             {
                 let verdict =
@@ -86,6 +93,12 @@ impl Demo {
         let ours = chosen.into_iter().filter(|&backend| backend != BackendChoice::Off);
         [BackendChoice::Off].into_iter().chain(ours).collect()
     }
+}
+
+/// How many batches each entrant that is bound to one backend has run on it.
+fn compiled_batches(contest: &Contest) -> Vec<(BackendChoice, u64)> {
+    let bound = contest.entrants.iter().filter(|entrant| arcweld::built_in_backends().contains(&entrant.0));
+    bound.map(|(backend, ctx, _)| (*backend, arcweld::counters(ctx).batches(*backend))).collect()
 }
 
 /// The folder appears only when it is whole, so an interrupted run leaves nothing to be taken for the tables.

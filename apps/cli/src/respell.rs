@@ -7,45 +7,59 @@ use datafusion::common::{Column, SchemaError};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::sqlparser::ast::Ident;
-use datafusion::sql::sqlparser::tokenizer::Location;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::script::Offsets;
 
+/// A name that no column has.
+const PROBE: &str = "\u{0}probe";
+
 /// Plans a statement.
 pub async fn plan(ctx: &SessionContext, sql: &str) -> Result<DataFrame> {
-    let planned = arcweld::sql(ctx, sql).await;
-    if planned.as_ref().err().and_then(misspelled).is_none() {
-        return planned;
-    }
-    let mut state = ctx.state();
-    state.config_mut().options_mut().sql_parser.collect_spans = true;
     let mut sql = sql.to_owned();
-    while let Some(mended) = state.create_logical_plan(&sql).await.err().and_then(|error| mend(&sql, &error))
-    {
-        sql = mended;
+    // Each round quotes one more name, so they come to an end.
+    loop {
+        match arcweld::sql(ctx, &sql).await {
+            Ok(frame) => return Ok(frame),
+            Err(error) => sql = mend(ctx, &sql, &error).await.ok_or(error)?,
+        }
     }
-    arcweld::sql(ctx, &sql).await
 }
 
-/// The column that was not found, and the only name that differs from it just in case.
-fn misspelled(error: &DataFusionError) -> Option<(&Column, &str)> {
+/// Respells the name that the error is about, if just one column differs from it only in case.
+async fn mend(ctx: &SessionContext, sql: &str, error: &DataFusionError) -> Option<String> {
+    let (missing, scope) = not_found(error)?;
+    let fits = |column: &&Column| {
+        column.name.to_lowercase() == missing.name.to_lowercase()
+            && (missing.relation.is_none() || missing.relation == column.relation)
+    };
+    let mut names = scope.iter().filter(fits).map(|column| column.name.as_str());
+    let name = names.next().filter(|&name| names.all(|other| other == name))?;
+
+    // The same word may also be a keyword, an alias or another scope's column, and the error does not say
+    // where it is. It is in the place where another unknown name gives the same error.
+    let (state, mut offsets) = (ctx.state(), Offsets::new(sql));
+    for token in Tokenizer::new(&GenericDialect, sql).tokenize_with_location().ok()? {
+        let Token::Word(word) = token.token else { continue };
+        if word.quote_style.is_some() || !word.value.eq_ignore_ascii_case(&missing.name) {
+            continue;
+        }
+        let (before, after) = (&sql[..offsets.of(token.span.start)], &sql[offsets.of(token.span.end)..]);
+        let spelled = |name| format!("{before}{}{after}", Ident::with_quote('"', name));
+        let error = state.create_logical_plan(&spelled(PROBE)).await.err();
+        if error.as_ref().and_then(not_found).is_some_and(|(probe, within)| {
+            probe.name == PROBE && probe.relation == missing.relation && within == scope
+        }) {
+            return Some(spelled(name));
+        }
+    }
+    None
+}
+
+/// The column that was not found, and those that there were.
+fn not_found(error: &DataFusionError) -> Option<(&Column, &[Column])> {
     let DataFusionError::SchemaError(error, _) = error.find_root() else { return None };
     let SchemaError::FieldNotFound { field, valid_fields } = &**error else { return None };
-    let fits = |valid: &&Column| {
-        valid.name.to_lowercase() == field.name.to_lowercase()
-            && (field.relation.is_none() || field.relation == valid.relation)
-    };
-    let mut names = valid_fields.iter().filter(fits).map(|valid| valid.name.as_str());
-    let name = names.next()?;
-    names.all(|other| other == name).then_some((field, name))
-}
-
-/// Quotes the name that the error is about. Each call quotes one more, so they come to an end.
-fn mend(sql: &str, error: &DataFusionError) -> Option<String> {
-    let (column, name) = misspelled(error)?;
-    let end = column.spans().first()?.end;
-    let end = Offsets::new(sql).of(Location::new(end.line, end.column));
-    let start = end.checked_sub(column.name.len())?;
-    let is_unquoted_name = sql.get(start..end)?.eq_ignore_ascii_case(&column.name);
-    is_unquoted_name.then(|| format!("{}{}{}", &sql[..start], Ident::with_quote('"', name), &sql[end..]))
+    Some((field, valid_fields))
 }

@@ -106,6 +106,8 @@ fn guesses_are_told() {
     assert_has(&rows("Report\nk,v\na,1\n", &[]).stderr, &["title", "--skip"]);
     assert_has(&rows("d\n01/02/2024\n", &[]).stderr, &["01/02/2024", "--date-format"]);
     assert_has(&rows("k;v\na;1,234\n", &[]).stderr, &["1,234", "--decimal"]);
+    assert_has(&rows("k,v\n,kg\na,1\nb,2\n", &[]).stderr, &["column `v`", "`kg`"]);
+    assert_has(&rows("k,v\na,1\n,\n", &[]).stderr, &["nothing but separators"]);
     assert_eq!(rows("k,v\na,1\nb,NA\n", &[]).stderr, "");
 }
 

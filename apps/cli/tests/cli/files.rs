@@ -99,5 +99,7 @@ fn mixed_case_columns_need_no_quotes() {
                where Region = 'é' and t.date >= date '2020-01-01' group by region order by max(count), REGION";
     assert_eq!(desk.sql(sql), "Region,n,s\né,2,5\n");
     assert_eq!(desk.sql("select -count as count from 't.csv' order by count limit 1"), "count\n-4\n");
+    let join = "select count(*) n from 't.csv' a join 't.csv' b using (region)";
+    assert_eq!(desk.sql(join), "n\n5\n");
     desk.run(&["-c", "select \"region\" from 't.csv'"]).fails_with(&["Region"]);
 }

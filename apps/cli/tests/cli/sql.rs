@@ -106,7 +106,10 @@ fn huge_statements_get_an_answer_or_a_refusal() {
     let desk = Desk::new();
     let nested = format!("select {}1{}", "(".repeat(100_000), ")".repeat(100_000));
     let chain = format!("select value{} from range(3)", "+1".repeat(200_000));
-    for sql in [nested, chain] {
-        desk.run_with_input(&[], &sql).fails_with(&["imit"]);
+    let unions = format!("select 1, 2{}", " union all select 1, 2".repeat(20_000));
+    for sql in [nested, chain, unions] {
+        desk.run_with_input(&[], &sql).fails_with(&["limit"]);
     }
+    let list = format!("select 7 in (0{}) as found", ", 7".repeat(30_000));
+    assert_eq!(desk.run_with_input(&[], &list).output(), "found\ntrue\n");
 }

@@ -7,7 +7,9 @@ use crate::{Desk, assert_has, backends};
 #[test]
 fn q1_and_q6_run_compiled_from_parquet() {
     let desk = Desk::new();
-    let demo = desk.run(&["demo", "--scale", "0.001", "--data", ".", "--query", "q01,q03,q06"]).output();
+    let demo = desk
+        .run(&["demo", "--scale", "0.001", "--data", ".", "--runs", "1", "--query", "q01,q03,q06"])
+        .output();
     assert_has(&demo, &["| q01", "| q06", "stock", "geometric mean", "Every answer matches"]);
     for query in Suite::Tpch.select(&["q01".into(), "q06".into()]).unwrap() {
         let run = |backend, sql: &str| {
@@ -19,7 +21,7 @@ fn q1_and_q6_run_compiled_from_parquet() {
             assert_eq!(run(backend, &query.sql), stock);
             let plan = run(backend, &format!("explain analyze {}", query.sql));
             assert_has(&plan, &["ArcweldExec", &format!("backend={backend}")]);
-            assert!(!plan.contains("FilterExec") && !plan.contains("mode=Partial"), "{plan}");
+            assert!(!plan.contains("FilterExec") && !plan.contains("AggregateExec"), "{plan}");
         }
     }
 }

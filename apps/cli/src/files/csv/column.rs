@@ -8,6 +8,8 @@ use super::kind::{DecimalMark, Kind, MAX_DECIMAL_DIGITS, Zone};
 
 const DATE_FORMATS: [&str; 8] =
     ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d %B %Y", "%B %d, %Y"];
+/// How many values of a text column tell whether it is mostly numbers.
+const TEXT_SAMPLE_VALUES: usize = 100;
 /// After a plus sign, this many digits are a telephone number.
 const TELEPHONE_DIGITS: usize = 8;
 
@@ -16,10 +18,13 @@ pub struct Column {
     /// The kinds that every value so far fits, the best first. With none left, it is text.
     kinds: Vec<Kind>,
     is_declared: bool,
-    /// How many values had been seen when it turned to text.
+    /// How many values it has seen, up to the one that made it text.
     values: u64,
     /// The value that last struck out the best kind, or else the first.
     witness: Option<String>,
+    /// Of the first values after it became text, how many are numbers and how many are not.
+    later_numbers: usize,
+    later_words: usize,
 }
 
 impl Column {
@@ -29,12 +34,27 @@ impl Column {
             Some((_, kind)) => vec![as_written(kind.clone(), options)],
             None => candidates(separator, options),
         };
-        Column { name, kinds, is_declared: declared.is_some(), values: 0, witness: None }
+        Column {
+            name,
+            kinds,
+            is_declared: declared.is_some(),
+            values: 0,
+            witness: None,
+            later_numbers: 0,
+            later_words: 0,
+        }
     }
 
     pub fn observe(&mut self, field: &str, options: &CsvOptions) -> Result<()> {
-        let Some(best) = self.kinds.first() else { return Ok(()) };
+        if self.later_numbers + self.later_words == TEXT_SAMPLE_VALUES {
+            return Ok(());
+        }
         let Some(value) = options.value(field) else { return Ok(()) };
+        let Some(best) = self.kinds.first() else {
+            let is_number = Kind::Float(None).accepts(value) && !is_code(value, options);
+            *(if is_number { &mut self.later_numbers } else { &mut self.later_words }) += 1;
+            return Ok(());
+        };
         if self.is_declared {
             ensure!(
                 best.accepts(value),
@@ -95,9 +115,11 @@ impl Column {
             Some(format!(
                 "column `{name}` is read as text, since `{witness}` has two readings: give {option}"
             ))
-        } else if self.kinds.is_empty() && (self.values > 1 || is_decorated_number(witness)) {
+        } else if self.kinds.is_empty()
+            && (self.values > 1 || self.later_numbers > self.later_words || is_decorated_number(witness))
+        {
             Some(format!(
-                "column `{name}` is read as text because of `{witness}`: see --null, --decimal and --type"
+                "column `{name}` is read as text because of `{witness}`: see --null, --skip and --type"
             ))
         } else {
             None

@@ -1,11 +1,11 @@
 //! Reads a table's files to the end, to check their rows and find their columns.
 
 use std::collections::{HashMap, HashSet};
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use csv::{Reader, StringRecord};
+use anyhow::{Context, Result, bail, ensure};
+use csv::{Position, Reader, StringRecord};
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::catalog::TableProvider;
 
@@ -72,35 +72,39 @@ impl Survey<'_> {
     fn file(&mut self, file: &DataFile) -> Result<(Layout, Vec<u64>)> {
         let options = self.options;
         let dialect = Dialect::detect(file, options)?;
-        let mut rows =
-            Rows { reader: dialect.reader(file.text(0..u64::MAX)?.chain(LAST_ROW.as_bytes())), line: 1 };
+        let reader = dialect.reader(file.text(0..u64::MAX)?.chain(LAST_ROW.as_bytes()));
+        let mut rows = Rows { file, reader, start: Position::new() };
         let mut row = StringRecord::new();
         for _ in 0..=dialect.title_rows {
             ensure!(rows.next(&mut row)?, "the file has no rows");
         }
         if options.skip.is_none() && dialect.title_rows > 0 {
-            let (path, line) = (file.path.display(), rows.line);
+            let (path, line) = (file.path.display(), rows.line());
             tell(format_args!(
                 "note: {path}: the table starts on line {line}, below a title; --skip overrides that"
             ));
         }
         let layout = self.layout(file, dialect, &row);
         let places: Vec<usize> = layout.names.iter().map(|name| self.place(name, &dialect)).collect();
-        let mut starts = vec![if layout.header.is_some() {
-            rows.offset()
-        } else {
-            row.position().map_or(0, |at| at.byte())
-        }];
+        let mut starts = vec![if layout.header.is_some() { rows.offset() } else { rows.start.byte() }];
         let mut has_row = layout.header.is_none() || rows.next(&mut row)?;
+        let mut empty_rows = 0;
         while has_row {
             if layout.is_data(&row) {
-                self.observe(&row, &places).with_context(|| format!("line {}", rows.line))?;
+                empty_rows += u64::from(row.len() > 1 && row.as_slice().is_empty());
+                self.observe(&row, &places).with_context(|| format!("line {}", rows.line()))?;
             }
             if file.is_plain() && rows.offset() - starts[starts.len() - 1] >= PART_BYTES {
                 starts.push(rows.offset());
             }
             self.waiter.check()?;
             has_row = rows.next(&mut row)?;
+        }
+        if empty_rows > 0 {
+            let path = file.path.display();
+            tell(format_args!(
+                "note: {path}: rows with nothing but separators are kept, as NULLs: {empty_rows}"
+            ));
         }
         if let (None, Some(header)) = (options.header, &layout.header) {
             self.check_header(header, &places, &dialect)?;
@@ -167,29 +171,36 @@ impl Survey<'_> {
 }
 
 /// A file's rows, followed by [`LAST_ROW`].
-struct Rows<R> {
+struct Rows<'a, R> {
+    file: &'a DataFile,
     reader: Reader<R>,
-    /// Where the latest row starts.
-    line: u64,
+    /// Where the row before the latest ended.
+    start: Position,
 }
 
-impl<R: Read> Rows<R> {
+impl<R: Read> Rows<'_, R> {
     /// Whether there was another row.
     fn next(&mut self, row: &mut StringRecord) -> Result<bool> {
-        let previous_line = self.line;
-        self.line = self.reader.position().line();
+        self.start = self.reader.position().clone();
         match self.reader.read_record(row) {
             Ok(true) if row.len() == 1 && &row[0] == "\0" => Ok(false),
             Ok(true) if !row.as_slice().ends_with(LAST_ROW) => Ok(true),
-            Ok(_) => bail!("a quote near line {} is never closed: see --quote", self.line.max(previous_line)),
+            Ok(_) => bail!("a quote from line {} on is never closed: see --quote", self.line()),
             Err(error) if error.is_io_error() => Err(error.into()),
-            Err(_) => {
-                Err(anyhow!("line {} is not UTF-8: give its --encoding, such as windows-1252", self.line))
-            }
+            Err(_) => bail!("line {} is not UTF-8: give its --encoding, such as windows-1252", self.line()),
         }
     }
 
+    /// Where the latest row ends.
     fn offset(&self) -> u64 {
         self.reader.position().byte()
+    }
+
+    /// The line on which the latest row starts. The parser does not count the line breaks just before it.
+    fn line(&self) -> u64 {
+        let text = self.file.text(self.start.byte()..u64::MAX).into_iter();
+        let bytes = text.flat_map(|text| BufReader::new(text).bytes()).map_while(Result::ok);
+        let breaks = bytes.take_while(|byte| b"\r\n".contains(byte)).filter(|&byte| byte == b'\n');
+        self.start.line() + breaks.count() as u64
     }
 }

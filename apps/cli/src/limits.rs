@@ -1,0 +1,51 @@
+//! Refuses statements that would overflow the stack.
+//!
+//! DataFusion limits the nesting of brackets, but a chain such as `a + b + c` also makes a tree as deep as it is
+//! long, which it clones, hashes and drops by recursion.
+
+use anyhow::{Result, ensure};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword::{CASE, END, EXCEPT, INTERSECT, JOIN, MINUS, UNION, WHEN};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+
+/// The stack of each thread: enough for the limits below. Only the part in use takes memory.
+pub const STACK_BYTES: usize = 256 << 20;
+const MAX_CHAIN_TOKENS: usize = 10_000;
+const MAX_COMBINED_QUERIES: usize = 2_000;
+
+pub fn check(sql: &str) -> Result<()> {
+    if sql.len() <= MAX_CHAIN_TOKENS {
+        return Ok(());
+    }
+    // The parser gives the error for a bad token.
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default();
+    let (mut chain, mut combined) = (0, 0);
+    // The length of the chain at each open bracket or CASE.
+    let mut outer = Vec::new();
+    for token in tokens {
+        match token {
+            Token::Whitespace(_) => continue,
+            Token::Word(word) if word.keyword == CASE => outer.push(chain),
+            Token::Word(word) if word.keyword == END => chain = outer.pop().unwrap_or(chain),
+            Token::LParen | Token::LBracket | Token::LBrace => outer.push(chain),
+            Token::RParen | Token::RBracket | Token::RBrace => chain = outer.pop().unwrap_or(chain),
+            Token::Comma => chain = outer.last().copied().unwrap_or(0),
+            Token::Word(word) if word.keyword == WHEN => chain = outer.last().copied().unwrap_or(0),
+            Token::Word(word) if [UNION, EXCEPT, INTERSECT, MINUS, JOIN].contains(&word.keyword) => {
+                combined += 1;
+                chain = outer.last().copied().unwrap_or(0);
+            }
+            _ => {}
+        }
+        chain += 1;
+        ensure!(
+            chain <= MAX_CHAIN_TOKENS,
+            "an expression is past the limit of {MAX_CHAIN_TOKENS} chained tokens"
+        );
+        ensure!(
+            combined <= MAX_COMBINED_QUERIES,
+            "the statement is past the limit of {MAX_COMBINED_QUERIES} joins and set operations"
+        );
+    }
+    Ok(())
+}
