@@ -1,0 +1,113 @@
+//! A quick scan of DataFusion's `MemTable`, whose own scan clones every column of every batch three times over.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{Field, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::common::{ColumnStatistics, Constraints, DFSchema, Result};
+use datafusion::datasource::{MemTable, TableType, provider_as_source, source_as_provider};
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use datafusion::physical_expr::projection::project_orderings;
+use datafusion::physical_expr::{LexOrdering, create_physical_sort_exprs};
+
+use super::scan::MemoryScanExec;
+use super::snapshot::{Snapshot, StoredColumn, number_blocks};
+use crate::plan::StockNode;
+
+/// The plan with our scan for each `MemTable`. Statements that change a table still name the table itself.
+pub fn with_quick_scans(plan: &LogicalPlan) -> Result<LogicalPlan> {
+    let replace = |node: LogicalPlan| {
+        let LogicalPlan::TableScan(scan) = node else { return Ok(Transformed::no(node)) };
+        Ok(match source_as_provider(&scan.source).ok().filter(|table| table.is::<MemTable>()) {
+            Some(table) => {
+                let source = provider_as_source(Arc::new(QuickScan(table)));
+                Transformed::yes(LogicalPlan::TableScan(TableScan { source, ..scan }))
+            }
+            None => Transformed::no(LogicalPlan::TableScan(scan)),
+        })
+    };
+    plan.clone().transform_up_with_subqueries(replace).data()
+}
+
+/// Stands in for a `MemTable`.
+#[derive(Debug)]
+struct QuickScan(Arc<dyn TableProvider>);
+
+#[async_trait]
+impl TableProvider for QuickScan {
+    fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+
+    fn constraints(&self) -> Option<&Constraints> {
+        self.0.constraints()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.0.table_type()
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<StockNode> {
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
+        if let Some(table) = self.0.downcast_ref::<MemTable>()
+            && let Some(snapshot) = snapshot(table, &columns).await?
+        {
+            let orderings = project_orderings(&orderings(table, session)?, &snapshot.schema);
+            return Ok(MemoryScanExec::plan(snapshot, orderings));
+        }
+        self.0.scan(session, projection, filters, limit).await
+    }
+}
+
+/// These columns as they are now, unless a batch has other types than the table, as a `MemTable` allows.
+async fn snapshot(table: &MemTable, columns: &[usize]) -> Result<Option<Snapshot>> {
+    let schema = Arc::new(table.schema().project(columns)?);
+    let (mut arrays, mut block_rows, mut counts) = (vec![Vec::new(); columns.len()], Vec::new(), Vec::new());
+    for partition in &table.batches {
+        let batches = partition.read().await;
+        let batches = batches.iter().filter(|batch| batch.num_rows() > 0);
+        counts.push(batches.clone().count());
+        for batch in batches {
+            block_rows.push(batch.num_rows());
+            arrays.iter_mut().zip(columns).for_each(|(arrays, column)| arrays.push(batch.column(*column).clone()));
+        }
+    }
+    let columns = arrays.into_iter().zip(schema.fields()).map(|(arrays, field)| as_it_is(arrays, field));
+    let partitions = number_blocks(counts.into_iter());
+    let columns: Option<_> = columns.collect();
+    Ok(columns.map(|columns| Snapshot { schema, columns, block_rows: block_rows.into(), partitions }))
+}
+
+fn as_it_is(arrays: Vec<ArrayRef>, field: &Field) -> Option<Arc<StoredColumn>> {
+    let nulls = |array: &ArrayRef| (array.data_type() == field.data_type()).then(|| array.logical_null_count());
+    let nulls = arrays.iter().map(nulls).sum::<Option<usize>>()?;
+    Some(Arc::new(StoredColumn {
+        stored_type: field.data_type().clone(),
+        entries: None,
+        bounds: None,
+        arrays,
+        zones: Vec::new(),
+        statistics: ColumnStatistics::new_unknown().with_null_count(Precision::Exact(nulls)),
+    }))
+}
+
+/// The orders that the table is declared to have.
+fn orderings(table: &MemTable, session: &dyn Session) -> Result<Vec<LexOrdering>> {
+    let mut orderings = Vec::new();
+    for keys in table.sort_order.lock().iter() {
+        let (schema, context) = (DFSchema::try_from(table.schema())?, PhysicalPlanningContext::default());
+        orderings.extend(LexOrdering::new(create_physical_sort_exprs(keys, &schema, session.execution_props(), &context)?));
+    }
+    Ok(orderings)
+}
