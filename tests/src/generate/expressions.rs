@@ -38,7 +38,7 @@ const FORMS: [(usize, Form); 19] = [
     (8, Form::Logic),
     (6, Form::Cast),
     (3, Form::Query),
-    (10, Form::Fallible),
+    (20, Form::Fallible),
     (3, Form::Call),
     (4, Form::If),
     (2, Form::Select),

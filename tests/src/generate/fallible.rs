@@ -38,8 +38,8 @@ const HAZARDS: [(usize, Hazard); 10] = [
     (2, Hazard::Index),
     (1, Hazard::Key),
     (3, Hazard::Slice),
-    (1, Hazard::Raise),
-    (3, Hazard::Host),
+    (2, Hazard::Raise),
+    (5, Hazard::Host),
 ];
 
 /// `let` for each operand, and then the guard and the value that `make` builds from their variables.
@@ -71,7 +71,7 @@ fn len(sequence: &Expr) -> Expr {
 
 impl Generator {
     pub(super) fn drops_guard(&mut self) -> bool {
-        self.is_careless && self.dice.one_in(2)
+        self.is_careless && !self.dice.one_in(3)
     }
 
     /// A fallible expression, behind its guard unless the case is careless.

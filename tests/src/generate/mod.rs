@@ -44,7 +44,7 @@ impl Case {
     pub fn random(seed: u64) -> Case {
         let mut dice = Dice::new(seed);
         let mut plan = Plan { layout: dice.below(1000), ..Plan::default() };
-        let is_careless = dice.one_in(4);
+        let is_careless = dice.one_in(3);
         let (scope, params, arguments) = Default::default();
         let mut generator = Generator { dice, scope, params, arguments, loop_depth: 0, is_careless };
         let body = match generator.dice.below(10) {
