@@ -4,7 +4,7 @@
 mod planted;
 
 use arcweld_codegen::Native;
-use arcweld_llvm::{Llvm, TranslatorOptions};
+use arcweld_llvm::{CpuLevel, Llvm, TranslatorOptions};
 use arcweld_testing::{Alternating, Case, Differential, FileTest, check_file_tests, scenarios};
 
 fn backend() -> Native<Llvm> {
@@ -25,6 +25,16 @@ fn scenarios() {
 fn three_backends_agree() {
     let cranelift = arcweld_cranelift::backend().unwrap();
     println!("{:?}", Differential::from_env().check(&[&arcweld_interp::backend(), &cranelift, &backend()]));
+}
+
+/// The lowering differs with the width of vectors.
+#[test]
+fn narrower_cpus_agree() {
+    let [baseline, avx2] = [CpuLevel::Baseline, CpuLevel::Avx2].map(|cpu| {
+        arcweld_llvm::backend_with(TranslatorOptions { cpu, ..TranslatorOptions::default() }).unwrap()
+    });
+    let all = Differential::from_env();
+    Differential { cases: all.cases.div_ceil(6), ..all }.check(&[&baseline, &avx2]);
 }
 
 /// Every pause, also one among a row's matches, goes on in the other backend's code, and so does every morsel.

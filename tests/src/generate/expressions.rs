@@ -1,6 +1,6 @@
 //! Expressions of a given type, and the forms that can have any type.
 
-use arcweld_ir::{BinaryOp, CastMode, Expr, LazyOp, NullPolicy, Op, Scalar, Type, build};
+use arcweld_ir::{BinaryOp, CastMode, Expr, LazyOp, NullPolicy, Op, Scalar, Type, Value, build};
 
 use super::Generator;
 use crate::host_functions;
@@ -178,8 +178,30 @@ impl Generator {
         Some(if ty.is_optional() { place.optional() } else { place })
     }
 
+    /// A scalar or a string of this type from an argument, so that comparisons meet equal operands.
+    fn sample(&mut self, ty: &Type) -> Option<Expr> {
+        let vectors = self.arguments.iter().filter_map(|argument| match argument {
+            Value::Vector(vector) if !vector.is_empty() => {
+                Some(vector.get(self.dice.below(vector.len())).ok()?)
+            }
+            _ => None,
+        });
+        let samples = vectors.filter_map(|value| match value {
+            Value::Scalar(literal) => Some(build::literal(literal)),
+            Value::Str(text) => Some(build::string(text)),
+            _ => None,
+        });
+        let samples: Vec<Expr> = samples.filter(|sample| sample.ty() == ty).collect();
+        (!samples.is_empty()).then(|| self.dice.pick(&samples))
+    }
+
     pub(super) fn constant(&mut self, ty: &Type) -> Expr {
         match ty {
+            _ if self.dice.one_in(2)
+                && let Some(sample) = self.sample(ty) =>
+            {
+                sample
+            }
             Type::Scalar(scalar) => build::literal(self.dice.literal(*scalar)),
             Type::Str => build::string(self.dice.text()),
             _ => self

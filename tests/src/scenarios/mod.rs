@@ -3,6 +3,7 @@
 //! Each function is a test: it panics if the backend breaks the rule.
 
 mod input;
+mod join_table;
 mod limits;
 mod states;
 
@@ -11,12 +12,14 @@ use std::sync::Arc;
 use arcweld_ir::{Backend, ErrorKind, Executable, Program, RunError};
 
 pub use self::input::*;
+pub use self::join_table::*;
 pub use self::limits::*;
 pub use self::states::*;
 
 /// Runs every scenario.
 pub fn check_all(backend: &dyn Backend) {
     join_resumes_on_full_output(backend);
+    join_table_finds_every_match(backend);
     groups_drain_and_absorb_by_partition(backend);
     step_pauses_for_memory(backend);
     merger_drains_once_after_each_step(backend);
