@@ -116,3 +116,7 @@ unsafe impl Translator for Cranelift {
         }
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct EmbeddingGuide;
