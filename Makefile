@@ -7,7 +7,7 @@ WITH_FEATURES = features=$$(bash scripts/backend-features.sh) &&
 # For such a recipe: every crate that can be built.
 WORKSPACE = --workspace --features $$features $$(echo $$features | grep -q llvm || echo --exclude arcweld-llvm)
 
-.PHONY: demo build install test lint check-features check-tpch bench
+.PHONY: demo build install test lint check-features check-tpch check-standalone bench bench-ir
 
 demo: build
 	"$(TARGET)/release/arcweld" demo $(ARGS)
@@ -40,3 +40,13 @@ bench: build
 	bash scripts/python-env.sh "$(CACHE)/venv" bench/requirements.txt
 	@cd bench && "$(CACHE)/venv/bin/python" -m driver \
 		--binary "$(TARGET)/release/arcweld-bench" --data-root "$(CACHE)/data" $(ARGS)
+
+# A crate outside the workspace builds and runs a program, on the workspace's versions of its dependencies.
+check-standalone:
+	cp Cargo.lock examples/standalone/
+	cargo run --manifest-path examples/standalone/Cargo.toml --target-dir "$(TARGET)/standalone"
+
+# Only the loops written by hand are built for the native CPU: the libraries are built as users build them.
+bench-ir:
+	cargo rustc --locked --release -p arcweld-llvm --example loops -- -C target-cpu=native
+	"$(TARGET)/release/examples/loops" $(ARGS)

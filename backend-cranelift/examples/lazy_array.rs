@@ -2,7 +2,7 @@
 //!
 //! Run it with `cargo run -p arcweld-cranelift --example lazy_array`.
 
-use arcweld_ir::{Error, Function, Lazy};
+use arcweld_ir::{Error, Function};
 
 /// Arithmetic on arrays, written in the text form.
 mod arrays {

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use arcweld_ir::{Backend, ErrorKind, Function, HostFunction, Lazy, Program, Scalar, Type};
+use arcweld_ir::{Backend, Block, ErrorKind, Function, HostFunction, Lazy, Program, Scalar, Type, Vector};
 use arcweld_llvm::{CFunctionError, CLibrary};
 
 fn backends() -> [Box<dyn Backend>; 3] {
@@ -116,11 +116,13 @@ fn c_functions_see_c_layouts() {
 }
 
 #[test]
-fn numbers_reach_c_without_a_copy() {
+fn the_wrapper_passes_a_blocks_numbers_in_place() {
     let numbers = [1, 2, 3];
-    for function in compiled("|v: vec[i32]| cudf[address, u64](slice(v, 1L, 2L))", &c_library()) {
-        assert_eq!(function.call::<u64>((&numbers,)).unwrap(), numbers[1..].as_ptr() as u64);
-    }
+    let signature = HostFunction::pure("address", |_: Vec<i32>| 0u64).signature().clone();
+    let address = c_library().function("address", signature).unwrap();
+    let arguments = [Vector::Items([numbers[1..].into()].into())];
+    let result = address.call(Block { arguments: &arguments, selection: &[0] }).unwrap();
+    assert_eq!(result.get(0).unwrap().get(), Some(numbers[1..].as_ptr() as u64));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Times six IR programs on LLVM and Cranelift, beside the same loops written by hand, and checks the answers.
 //!
-//! docs/embedding.md has the command, which builds this file for the native CPU and the libraries as usual.
+//! Run it with `make bench-ir`, which builds this program for the native CPU and the libraries as usual.
 //! Arguments name the cases to run.
 
 mod by_hand;
