@@ -128,7 +128,10 @@ impl<'a> Machine<'a, '_> {
             return Some(Progress::OutputFull);
         }
         let bytes: usize = self.states.iter().map(|state| arcweld_ir::State::bytes(*state)).sum();
-        (bytes > limits.state_bytes).then_some(Progress::NeedsMemory)
+        if bytes > limits.state_bytes {
+            return Some(Progress::NeedsMemory);
+        }
+        (self.turns > limits.inner_iterations).then_some(Progress::Yielded)
     }
 
     fn open(&mut self, l: &Loop) -> Result<Run<'a>, RunError> {

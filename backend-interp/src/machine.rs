@@ -26,6 +26,8 @@ pub(crate) struct Machine<'a, 's> {
     free_collectors: Vec<usize>,
     pub(crate) budget: Budget,
     cancellation: Cancellation,
+    /// The turns of all loops so far.
+    pub(crate) turns: usize,
     /// Present in a survey, which goes on past errors.
     pub(crate) findings: Option<Findings>,
 }
@@ -49,6 +51,7 @@ impl<'a, 's> Machine<'a, 's> {
             free_collectors: Vec::new(),
             budget: Budget::new(options.memory_limit_bytes),
             cancellation: options.cancellation.clone(),
+            turns: 0,
             findings: None,
         };
         if let Some(param) = program.state_param() {
@@ -78,6 +81,7 @@ impl<'a, 's> Machine<'a, 's> {
 
     /// Comes before each turn of every kind of loop.
     pub(crate) fn tick(&mut self) -> Result<(), RunError> {
+        self.turns += 1;
         let is_spent = self.findings.as_mut().is_some_and(|findings| !findings.spend_turn());
         if is_spent || self.cancellation.is_cancelled() { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }
     }

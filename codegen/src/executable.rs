@@ -141,6 +141,7 @@ impl Executable for NativeExecutable {
         let mut context = Context::new(&frame.block, Meter::new(None));
         let held_rows = states.iter().map(|state| state.held_rows()).max().unwrap_or(0);
         context.output_rows = limits.output_rows.saturating_sub(held_rows);
+        context.iterations_left = limits.inner_iterations.try_into().unwrap_or(i64::MAX);
         if limits.state_bytes != usize::MAX {
             context.state_limit_bytes = limits.state_bytes;
             context.state_meters = states.iter().map(|state| state.meter.clone()).collect();
@@ -177,6 +178,7 @@ impl Executable for NativeExecutable {
         Ok(match outcome? {
             status::DONE => Progress::Done,
             _ if states.iter().any(is_full) => Progress::OutputFull,
+            _ if context.needs_memory == 0 && context.iterations_left < 0 => Progress::Yielded,
             _ => Progress::NeedsMemory,
         })
     }

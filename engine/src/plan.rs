@@ -7,6 +7,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::expr::SqlExpr;
+use crate::operators::join::{Join, Leftovers, Table};
 use crate::operators::{Aggregate, Operator, Output, Sink};
 
 /// Positions of columns in a row.
@@ -25,15 +26,30 @@ pub struct Stage {
 pub struct Pipeline {
     pub source: Source,
     pub source_schema: SchemaRef,
+    /// The stock operator that the source stands for.
+    pub planned_source: StockNode,
     pub lanes: Lanes,
     /// The operators between the source and the sink, in the order that rows pass them.
     pub operators: Vec<Box<dyn Operator>>,
+    /// Those of them that are joins, in the same order.
+    pub joins: Vec<PlacedJoin>,
     pub sink: PipelineSink,
     /// The stock operators that it stands for, exchanges included, in the order that rows pass them.
     pub replaced: Vec<StockNode>,
     /// Stock operators that do the work of one worker, for the batches that compiled code does not get. They start
     /// with one for each of `operators`.
     pub twin: Vec<StockNode>,
+}
+
+/// A join in a pipeline.
+pub struct PlacedJoin {
+    pub join: Arc<Join>,
+    /// Its position among the pipeline's operators.
+    pub operator: usize,
+    /// The child of the `ArcweldExec` that is its build side.
+    pub build: usize,
+    /// The stock operator that it was planned to be probed by.
+    pub planned_probe: StockNode,
 }
 
 /// Where a pipeline's batches come from.
@@ -69,6 +85,20 @@ impl Pipeline {
         }
         live.reverse();
         live
+    }
+
+    /// The tables that stand for the joins' own before those are built.
+    pub fn nominal_tables(&self, sink: &impl Sink) -> Vec<Arc<Table>> {
+        let live = self.live_columns(sink);
+        self.joins
+            .iter()
+            .map(|placed| Arc::new(Table::nominal(&placed.join, &live[placed.operator + 1])))
+            .collect()
+    }
+
+    /// What comes after the sink, if the pipeline ends in a join that yields rows of its build side.
+    pub fn leftovers(&self) -> Option<&Arc<Leftovers>> {
+        self.joins.last()?.join.leftovers.as_ref()
     }
 
     /// The expressions of the operators and the sink.

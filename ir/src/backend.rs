@@ -21,7 +21,7 @@ pub trait Backend: Send + Sync {
     /// `key` and then of `value`.
     ///
     /// It is a `dict[key, vec[value]]`, or may be a `dict[key, value]` if no key repeats, which is quicker to
-    /// probe. Its keys, and the values of one key, have no set order.
+    /// probe. Its keys have no set order, and the values of one key have that of their rows.
     fn join_table(
         &self,
         key: &Type,
@@ -108,13 +108,17 @@ pub struct StepLimits {
     pub output_rows: usize,
     /// Pause with [`Progress::NeedsMemory`] once the states hold more bytes than this.
     pub state_bytes: usize,
+    /// Pause with [`Progress::Yielded`] once loops have made more iterations than this. Those of the outermost
+    /// loop need not count.
+    pub inner_iterations: usize,
 }
 
 impl StepLimits {
     /// The most iterations between two looks at the limits.
     pub const BLOCK_ROWS: usize = 1024;
     /// Never pause.
-    pub const NONE: StepLimits = StepLimits { output_rows: usize::MAX, state_bytes: usize::MAX };
+    pub const NONE: StepLimits =
+        StepLimits { output_rows: usize::MAX, state_bytes: usize::MAX, inner_iterations: usize::MAX };
 }
 
 /// How a step ended.
@@ -126,6 +130,8 @@ pub enum Progress {
     OutputFull,
     /// The states are past their limit: raise it, or drain them.
     NeedsMemory,
+    /// It has made its share of iterations, and nothing else is due.
+    Yielded,
 }
 
 /// Where a paused step goes on: the iteration to start from in each loop of the nest, outermost first. Loops

@@ -63,8 +63,11 @@ impl<'a> Stream<'a> {
     fn morsel(&mut self, executable: &dyn Executable, arguments: &[Value<'_>]) -> Result<(), Stop> {
         let mut cursor = Cursor::default();
         loop {
-            let limits =
-                StepLimits { output_rows: self.plan.output_rows, state_bytes: self.plan.state_bytes };
+            let limits = StepLimits {
+                output_rows: self.plan.output_rows,
+                state_bytes: self.plan.state_bytes,
+                inner_iterations: self.plan.output_rows,
+            };
             let before = cursor.clone();
             match executable.step(&mut self.states, arguments, &mut cursor, limits)? {
                 Progress::Done if cursor.0.iter().all(|turn| *turn == 0) => return Ok(()),
@@ -73,6 +76,7 @@ impl<'a> Stream<'a> {
                     return Err(Stop::Broken(format!("made no progress at {cursor:?}")));
                 }
                 Progress::OutputFull => self.drain_where(|builder| matches!(builder, Builder::Batcher(_)))?,
+                Progress::Yielded => {}
                 Progress::NeedsMemory => {
                     self.plan.state_bytes = self.plan.state_bytes.saturating_mul(2).saturating_add(64);
                     let has_partitions = self.plan.partitions > 0;

@@ -172,6 +172,7 @@ impl Lowering<'_> {
             let builder = self.inside_loop(|| self.at_iteration(iteration, &body.expr));
             self.release(mark);
             self.check_cancellation();
+            self.count_iterations(self.word(1), self.loop_depth.get());
             self.pause_if_due(&body.builder.ty, &builder, self.add(iteration, 1), end, || builder.clone());
             builder
         })
@@ -219,6 +220,7 @@ impl Lowering<'_> {
             let result = self.inside_loop(|| self.expr(&step.body));
             self.release(mark);
             self.check_cancellation();
+            self.count_iterations(self.word(1), self.loop_depth.get());
             (result.fields()[1].one(), result.fields()[0].clone())
         })
     }

@@ -93,6 +93,14 @@ impl Lowering<'_> {
         result
     }
 
+    /// Counts iterations of a loop that has `enclosing_loops` around it towards a step's limit.
+    pub fn count_iterations(&self, iterations: Value, enclosing_loops: usize) {
+        if self.unit.is_streaming && enclosing_loops > 0 {
+            let left = offset_of!(Context, iterations_left);
+            self.store(self.context, left, self.sub(self.load_word(self.context, left), iterations));
+        }
+    }
+
     /// Pauses before iteration `next` of the current loop if it can, and a limit is reached. `settled` gives the
     /// builders with all that is merged so far.
     pub fn pause_if_due(
@@ -109,6 +117,7 @@ impl Lowering<'_> {
         };
         let limit = |offset| self.load_word(self.context, offset);
         let mut is_due = self.ne(limit(offset_of!(Context, needs_memory)), 0);
+        is_due = self.or(is_due, self.slt(limit(offset_of!(Context, iterations_left)), 0));
         zip_builders(ty, builder, builder, &mut |kind, builder, _| {
             if let Builder::Batcher(_) = kind {
                 is_due = self.or(is_due, self.ule(limit(offset_of!(Context, output_rows)), builder.pair().1));

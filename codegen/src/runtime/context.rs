@@ -31,6 +31,8 @@ pub(crate) struct Context {
     pub output_rows: usize,
     /// Not zero once the states have outgrown `state_limit_bytes`.
     pub needs_memory: usize,
+    /// A step pauses when this is negative. Each iteration of an inner loop takes one.
+    pub iterations_left: i64,
     pub state_limit_bytes: usize,
     pub state_meters: Vec<Arc<Meter>>,
     pub workspace_bytes: usize,
@@ -53,6 +55,7 @@ impl Context {
             cursor: std::ptr::null_mut(),
             output_rows: usize::MAX,
             needs_memory: 0,
+            iterations_left: i64::MAX,
             state_limit_bytes: usize::MAX,
             state_meters: Vec::new(),
             workspace_bytes: workspace.size(),

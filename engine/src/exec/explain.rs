@@ -34,10 +34,14 @@ fn describe(node: &StockNode) -> String {
     DefaultDisplay(Shown(node)).to_string().replacen(node.name(), short_name(node), 1)
 }
 
-/// The optimized program for batches without nulls, which is the first that a run tries.
+/// The optimized program for batches without nulls, which is the first that a run tries. A run also fits each
+/// join to the rows of its build side.
 fn program_text(pipeline: &Pipeline, sink: &impl Sink) -> Result<String> {
     let assumptions = Assumptions::new(&pipeline.source_schema, &pipeline.live_columns(sink)[0])?;
-    Ok(emit(pipeline, sink, &assumptions, RowCounts::Skipped)?.program.optimized().to_string())
+    Ok(emit(pipeline, sink, &assumptions, &pipeline.nominal_tables(sink), RowCounts::Skipped)?
+        .program
+        .optimized()
+        .to_string())
 }
 
 fn write_pipeline(f: &mut fmt::Formatter<'_>, pipeline: &Pipeline) -> fmt::Result {
@@ -55,7 +59,10 @@ fn write_pipeline(f: &mut fmt::Formatter<'_>, pipeline: &Pipeline) -> fmt::Resul
 }
 
 fn write_profile(f: &mut fmt::Formatter<'_>, pipeline: &Pipeline, profile: &Profile) -> fmt::Result {
-    let counted = |operator: usize| profile.rows_out.get(operator).copied().unwrap_or(0);
+    let counted = |operator: usize| match pipeline.leftovers() {
+        Some(_) if operator + 1 == pipeline.operators.len() => profile.sink_rows,
+        _ => profile.rows_out.get(operator).copied().unwrap_or(0),
+    };
     let operators = pipeline.twin.iter().take(pipeline.operators.len()).map(short_name);
     let mut rows: Vec<String> =
         operators.enumerate().map(|(at, name)| format!("{name}: {}", counted(at))).collect();

@@ -3,11 +3,13 @@
 mod assumptions;
 mod explain;
 mod fallback;
+mod joins;
 mod morsels;
 mod profile;
 mod router;
 mod stock;
 mod streams;
+mod twin;
 mod worker;
 
 use std::sync::Arc;
@@ -15,6 +17,7 @@ use std::{fmt, mem};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics, internal_datafusion_err, plan_err};
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
@@ -28,11 +31,13 @@ use parking_lot::Mutex;
 pub(crate) use self::assumptions::Assumptions;
 pub(crate) use self::explain::AnalyzePlanner;
 pub(crate) use self::fallback::FallbackExec;
+use self::joins::BuildSides;
 use self::morsels::Morsels;
 use self::profile::Profile;
 use self::router::Router;
+use self::stock::FeedExec;
 pub(crate) use self::stock::run_stock;
-pub(crate) use self::streams::{Batches, Producer, batch_of, deferred, in_parallel};
+pub(crate) use self::streams::{Batches, Eventually, Producer, batch_of, deferred, in_parallel};
 pub(crate) use self::worker::{Instance, Morsel, Work, Worker};
 use crate::emit::RowCounts;
 use crate::operators::Sink;
@@ -78,14 +83,7 @@ impl ArcweldExec {
     /// The partitions of a source. Each starts its work when it is first polled.
     fn open(&self, source: Source, context: &Arc<TaskContext>) -> Result<Vec<Batches>> {
         match source {
-            Source::Input(child) => {
-                let input = &self.inputs[child];
-                let execute = |partition| {
-                    let (input, context) = (input.clone(), context.clone());
-                    async move { input.execute(partition, context) }.try_flatten_stream().boxed()
-                };
-                Ok((0..input.output_partitioning().partition_count()).map(execute).collect())
-            }
+            Source::Input(child) => Ok(partitions_of(&self.inputs[child], context)),
             Source::Pipeline(index) => match &self.stage.pipelines[index].sink {
                 PipelineSink::Output(sink) => self.open_pipeline(index, sink, context),
                 PipelineSink::Aggregate(sink) => self.open_pipeline(index, sink, context),
@@ -100,9 +98,39 @@ impl ArcweldExec {
         context: &Arc<TaskContext>,
     ) -> Result<Vec<Batches>> {
         let (pipeline, profile) = (&self.stage.pipelines[index], &self.profiles[index]);
-        let morsels = Morsels::divide(self.open(pipeline.source, context)?, pipeline.lanes);
-        let router = Router::new(pipeline, sink, context, profile, self.counts)?;
-        let partitions = sink.clone().open(Worker::team(router, morsels));
+        let source = self.open(pipeline.source, context)?;
+        let partitions = match pipeline
+            .joins
+            .first()
+            .and_then(|placed| Some((placed, placed.join.spilling.as_ref()?)))
+        {
+            Some((placed, spilling))
+                if !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite) =>
+            {
+                profile.lock().failure = Some("under a memory limit, DataFusion's join can spill".to_owned());
+                let join = spilling(
+                    self.inputs[placed.build].clone(),
+                    FeedExec::new(&placed.planned_probe, source),
+                )?;
+                partitions_of(&join, context)
+            }
+            _ => {
+                let builds =
+                    pipeline.joins.iter().map(|placed| partitions_of(&self.inputs[placed.build], context));
+                let build_sides = BuildSides::new(pipeline, builds.collect(), context);
+                let leftovers = pipeline.leftovers().cloned().zip(build_sides.last());
+                let router = Router::new(pipeline, sink, &build_sides, context, profile, self.counts)?;
+                let partitions = sink.clone().open(Worker::team(
+                    router,
+                    build_sides,
+                    Morsels::divide(source, pipeline.lanes),
+                ));
+                match leftovers {
+                    Some((leftovers, rows)) => leftovers.open(rows, partitions),
+                    None => partitions,
+                }
+            }
+        };
         if self.counts == RowCounts::Skipped {
             return Ok(partitions);
         }
@@ -116,6 +144,15 @@ impl ArcweldExec {
     fn replaced(&self) -> impl Iterator<Item = &StockNode> {
         self.stage.pipelines.iter().flat_map(|pipeline| &pipeline.replaced)
     }
+}
+
+/// The partitions of an operator. Each is executed when it is first polled.
+fn partitions_of(plan: &StockNode, context: &Arc<TaskContext>) -> Vec<Batches> {
+    let execute = |partition| {
+        let (plan, context) = (plan.clone(), context.clone());
+        async move { plan.execute(partition, context) }.try_flatten_stream().boxed()
+    };
+    (0..plan.output_partitioning().partition_count()).map(execute).collect()
 }
 
 impl fmt::Debug for ArcweldExec {
@@ -152,6 +189,10 @@ impl ExecutionPlan for ArcweldExec {
             }
         }
         Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn dynamic_expressions_produced(&self) -> Vec<Arc<dyn PhysicalExpr>> {
+        self.replaced().flat_map(|node| node.dynamic_expressions_produced()).collect()
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<StockNode>) -> Result<StockNode> {

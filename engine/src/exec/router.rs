@@ -1,6 +1,6 @@
 //! Chooses what runs each batch of a pipeline: stock operators, or which code.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use arcweld_ir::{Builder, Value};
@@ -10,11 +10,13 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 use parking_lot::Mutex;
 
-use super::Assumptions;
+use super::joins::{BuildSides, JoinSizes};
 use super::profile::Profile;
+use super::{Assumptions, Eventually};
 use crate::backends::native_backends;
 use crate::emit::{RowCounts, emit};
 use crate::operators::Sink;
+use crate::operators::join::Table;
 use crate::plan::Pipeline;
 use crate::tiers::{Code, Threshold, Tier};
 use crate::{BackendChoice, CodeCache, Settings};
@@ -26,6 +28,9 @@ const LEASE_BATCHES: usize = 16;
 /// A pipeline is expected to go on for at most this many times as long as it has run, whatever the estimate says.
 const MAX_EXTRAPOLATION: f64 = 4.0;
 
+/// What a probe costs a stock join, with the copying of its output, in additions.
+const PROBE_COST: usize = 24;
+
 /// A pipeline's program under some assumptions, in one run.
 pub struct Variant<S: Sink> {
     pub assumptions: Assumptions,
@@ -33,7 +38,9 @@ pub struct Variant<S: Sink> {
     pub builders: Vec<Builder>,
     pub parameters: Vec<Value<'static>>,
     pub layout: S::Layout,
-    pub guards_passed: Vec<usize>,
+    pub counters_passed: Vec<usize>,
+    /// Empty if the joins have [nominal](Pipeline::nominal_tables) ones.
+    tables: Vec<Arc<Table>>,
 }
 
 /// The right to run some batches on one executable, while the variant's assumptions hold.
@@ -54,6 +61,9 @@ pub struct Router<S: Sink> {
     cache: Arc<CodeCache>,
     threshold: Threshold,
     estimate: OnceLock<usize>,
+    /// They are built only when compiled code is chosen.
+    tables: Eventually<Vec<Arc<Table>>>,
+    first_lease: Once,
     state: Mutex<State<S>>,
 }
 
@@ -82,6 +92,7 @@ impl<S: Sink> Router<S> {
     pub fn new(
         pipeline: &Arc<Pipeline>,
         sink: &Arc<S>,
+        build_sides: &BuildSides,
         context: &Arc<TaskContext>,
         profile: &Arc<Mutex<Profile>>,
         counts: RowCounts,
@@ -89,6 +100,7 @@ impl<S: Sink> Router<S> {
         let settings = Settings::of(context.session_config().options());
         let cost =
             pipeline.expressions().iter().map(|expr| expr.cost() as usize).sum::<usize>() + sink.cost();
+        let cost = cost + pipeline.joins.len() * PROBE_COST;
         let state = State {
             assumptions: Assumptions::new(&pipeline.source_schema, &pipeline.live_columns(&**sink)[0])?,
             variant: None,
@@ -109,13 +121,15 @@ impl<S: Sink> Router<S> {
             threshold: Threshold::new(&settings, cost),
             settings,
             estimate: OnceLock::new(),
+            tables: build_sides.tables(pipeline.live_columns(&**sink), context),
+            first_lease: Once::new(),
             state: Mutex::new(state),
         })
     }
 
     /// Code for this batch and some after it, or `None` if stock operators are to run it.
-    pub fn route(&self, batch: &RecordBatch) -> Option<Lease<S>> {
-        let lease = self.lease(batch).unwrap_or_else(|error| {
+    pub async fn route(&self, batch: &RecordBatch, joins: JoinSizes) -> Option<Lease<S>> {
+        let lease = self.lease(batch, joins).await.unwrap_or_else(|error| {
             self.state.lock().verdict = Verdict::CannotCompile;
             self.profile.lock().failure = Some(error.strip_backtrace());
             None
@@ -126,26 +140,39 @@ impl<S: Sink> Router<S> {
         lease
     }
 
-    fn lease(&self, batch: &RecordBatch) -> Result<Option<Lease<S>>> {
+    /// Whether a worker that has had code will never be sent to stock operators again, but by a failed compile.
+    /// That lets go of the rows that they would need for a join.
+    pub fn stays_on_code(&self) -> bool {
+        !self.pipeline.joins.is_empty() && self.settings.force_switch_batches == 0
+    }
+
+    /// Counts a batch, and gives its number if code is to run it.
+    fn admit(&self, batch: &RecordBatch, joins: JoinSizes) -> Result<Option<usize>> {
         let mut state = self.state.lock();
         // Batches for stock operators count too: their partial results must fit the last variant's state.
         if !state.assumptions.hold_for(batch) {
             state.assumptions.weaken_for(batch);
             state.variant = None;
         }
-        let turn = state.routed_batches.checked_div(self.settings.force_switch_batches);
+        let number = state.routed_batches;
+        let built_rows = if number == 0 { joins.build_rows } else { 0 };
         state.routed_batches += 1;
-        state.routed_rows += batch.num_rows();
-        if state.verdict == Verdict::Undecided && self.repays_compile(&mut state)? {
+        let rows = batch.num_rows().saturating_mul(joins.fan_out).min(usize::MAX >> 16) + built_rows;
+        state.routed_rows = state.routed_rows.saturating_add(rows);
+        if state.verdict == Verdict::Undecided && self.repays_compile(&mut state, joins)? {
             state.verdict = Verdict::Compile;
-            let was_cached = self.variant(&mut state)?.code.was_cached();
-            self.profile.lock().cache_hits += usize::from(was_cached);
         }
-        if state.verdict != Verdict::Compile {
-            return Ok(None);
-        }
-        let variant = self.variant(&mut state)?;
-        drop(state);
+        Ok((state.verdict == Verdict::Compile).then_some(number))
+    }
+
+    async fn lease(&self, batch: &RecordBatch, joins: JoinSizes) -> Result<Option<Lease<S>>> {
+        let Some(number) = self.admit(batch, joins)? else { return Ok(None) };
+        self.tables.get().await?;
+        let variant = self.last_variant()?;
+        self.first_lease
+            .call_once(|| self.profile.lock().cache_hits += usize::from(variant.code.was_cached()));
+        let turn = number.checked_div(self.settings.force_switch_batches);
+        let can_meanwhile = self.threshold.is_set() && !self.stays_on_code();
 
         let (tier, batches) = match (self.settings.backend, turn) {
             (BackendChoice::Auto, Some(turn)) => {
@@ -155,7 +182,7 @@ impl<S: Sink> Router<S> {
                 }
             }
             // Stock operators get on with the query while another worker compiles.
-            (BackendChoice::Auto, None) if self.threshold.is_set() && variant.code.is_compiling() => {
+            (BackendChoice::Auto, None) if can_meanwhile && variant.code.is_compiling() => {
                 return Ok(None);
             }
             _ => (variant.code.tier(), LEASE_BATCHES),
@@ -165,38 +192,51 @@ impl<S: Sink> Router<S> {
         Ok(Some(Lease { variant, tier, batches }))
     }
 
-    fn repays_compile(&self, state: &mut State<S>) -> Result<bool> {
-        if !self.threshold.repays_lookup(state.routed_rows, || self.estimate()) {
+    fn repays_compile(&self, state: &mut State<S>, joins: JoinSizes) -> Result<bool> {
+        let estimate = || self.estimate().saturating_mul(joins.fan_out).saturating_add(joins.build_rows);
+        if !self.threshold.is_set() {
+            return Ok(true);
+        }
+        if !self.threshold.repays_lookup(state.routed_rows, estimate) {
             return Ok(false);
         }
         let variant = self.variant(state)?;
         let all_rows = variant.code.count_stock_rows(state.routed_rows - state.reported_rows);
         state.reported_rows = state.routed_rows;
-        Ok(variant.code.was_cached()
-            || self.threshold.repays_compile(all_rows.max(state.routed_rows), || self.estimate()))
+        let repays = variant.code.was_cached()
+            || self.threshold.repays_compile(all_rows.max(state.routed_rows), estimate);
+        if repays && !self.pipeline.joins.is_empty() {
+            // A program with nominal tables is never compiled, so its count of rows tells later runs of the code.
+            variant.code.count_stock_rows(self.threshold.break_even_rows().saturating_sub(all_rows));
+        }
+        Ok(repays)
     }
 
     /// The source's rows as the planner guessed them, or 0.
     fn estimate(&self) -> usize {
         *self.estimate.get_or_init(|| {
-            let source = self.pipeline.replaced[0].children()[0];
-            let statistics = StatisticsContext::new().compute(source.as_ref(), &StatisticsArgs::new());
+            let statistics = StatisticsContext::new()
+                .compute(self.pipeline.planned_source.as_ref(), &StatisticsArgs::new());
             statistics.ok().and_then(|statistics| statistics.num_rows.get_value().copied()).unwrap_or(0)
         })
     }
 
     fn variant(&self, state: &mut State<S>) -> Result<Arc<Variant<S>>> {
-        if let Some(variant) = &state.variant {
+        let tables = self.tables.peek().unwrap_or_default();
+        if let Some(variant) = state.variant.as_ref().filter(|variant| variant.tables.len() == tables.len()) {
             return Ok(variant.clone());
         }
-        let emitted = emit(&self.pipeline, &*self.sink, &state.assumptions, self.counts)?;
+        let probed =
+            if tables.is_empty() { self.pipeline.nominal_tables(&*self.sink) } else { tables.clone() };
+        let emitted = emit(&self.pipeline, &*self.sink, &state.assumptions, &probed, self.counts)?;
         let variant = Variant {
             assumptions: state.assumptions.clone(),
             builders: emitted.program.states().into_iter().cloned().collect(),
-            parameters: emitted.parameters.values()?,
+            parameters: [emitted.parameters.values()?, emitted.arguments].concat(),
             code: Code::in_cache(&self.cache, emitted.program, &self.settings),
             layout: emitted.layout,
-            guards_passed: emitted.guards_passed,
+            counters_passed: emitted.counters_passed,
+            tables,
         };
         Ok(state.variant.insert(Arc::new(variant)).clone())
     }

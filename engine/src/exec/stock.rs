@@ -27,23 +27,38 @@ pub fn run_stock(
     context: &Arc<TaskContext>,
 ) -> Result<(Vec<Batches>, Vec<StockNode>)> {
     let Some(first) = chain.first() else { return Ok((inputs, Vec::new())) };
-    let inputs = Mutex::new(inputs.into_iter().map(Some).collect());
-    let mut plan: StockNode =
-        Arc::new(FeedExec { properties: first.children()[0].properties().clone(), inputs });
+    let mut plan: StockNode = FeedExec::new(first.children()[0], inputs);
     let mut copies = Vec::new();
     for node in chain {
-        let keep = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep);
-        plan = node.clone().replace_children(vec![plan], keep)?;
+        plan = over(node, plan)?;
         copies.push(plan.clone());
     }
     let outputs = (0..partitions).map(|partition| Ok(plan.execute(partition, context.clone())?.boxed()));
     Ok((outputs.collect::<Result<_>>()?, copies))
 }
 
+/// A copy of an operator that reads `input` in place of its child.
+pub fn over(node: &StockNode, input: StockNode) -> Result<StockNode> {
+    node.clone().replace_children(vec![input], ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep))
+}
+
 /// Stands in for the input that a chain was planned on.
-struct FeedExec {
+pub struct FeedExec {
     properties: Arc<PlanProperties>,
     inputs: Mutex<Vec<Option<Batches>>>,
+}
+
+impl FeedExec {
+    pub fn new(planned: &StockNode, inputs: Vec<Batches>) -> Arc<FeedExec> {
+        let feed = FeedExec { properties: planned.properties().clone(), inputs: Mutex::default() };
+        feed.refill(inputs);
+        Arc::new(feed)
+    }
+
+    /// Sets the partitions for the next time that each is executed.
+    pub fn refill(&self, inputs: Vec<Batches>) {
+        *self.inputs.lock() = inputs.into_iter().map(Some).collect();
+    }
 }
 
 impl fmt::Debug for FeedExec {

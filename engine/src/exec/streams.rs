@@ -6,6 +6,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::JoinSet;
 use datafusion::common::{DataFusionError, Result};
+use futures::future::{BoxFuture, Shared};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use parking_lot::Mutex;
@@ -32,6 +33,25 @@ pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Resu
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }
 
+/// A value that is computed once, by whoever waits for it. Dropping the last copy stops that, or frees it.
+#[derive(Clone)]
+pub struct Eventually<T>(Shared<BoxFuture<'static, Result<T, Arc<DataFusionError>>>>);
+
+impl<T: Clone> Eventually<T> {
+    pub fn new(compute: impl Future<Output = Result<T>> + Send + 'static) -> Eventually<T> {
+        Eventually(compute.map_err(Arc::new).boxed().shared())
+    }
+
+    pub fn get(&self) -> impl Future<Output = Result<T>> + use<T> {
+        self.0.clone().map_err(DataFusionError::Shared)
+    }
+
+    /// The value, if it is there.
+    pub fn peek(&self) -> Option<T> {
+        self.0.peek()?.as_ref().ok().cloned()
+    }
+}
+
 /// `count` streams that come from `prepare`, which starts when any is polled and stops when all are dropped. Those
 /// that it does not give are empty.
 pub fn deferred(
@@ -40,13 +60,13 @@ pub fn deferred(
 ) -> Vec<Batches> {
     let for_taking =
         |streams: Vec<Batches>| Arc::new(Mutex::new(streams.into_iter().map(Some).collect::<Vec<_>>()));
-    let prepared = prepare.map_ok(for_taking).map_err(Arc::new).boxed().shared();
+    let prepared = Eventually::new(prepare.map_ok(for_taking));
     let take = |partition: usize| {
-        let own = prepared.clone().map_ok(move |streams| {
+        let own = prepared.get().map_ok(move |streams| {
             let own = streams.lock().get_mut(partition).and_then(Option::take);
             own.unwrap_or_else(|| stream::empty().boxed())
         });
-        own.map_err(DataFusionError::Shared).try_flatten_stream().boxed()
+        own.try_flatten_stream().boxed()
     };
     (0..count).map(take).collect()
 }

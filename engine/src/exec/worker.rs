@@ -4,28 +4,33 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use arcweld_ir::{Batch, Cursor, Executable, Partition, State, StepLimits, Value};
+use arcweld_ir::{Batch, Cursor, Executable, Partition, Progress, State, StepLimits, Value};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use parking_lot::Mutex;
 use tokio::task::coop::consume_budget;
+use tokio::task::yield_now;
 
+use super::Batches;
+use super::joins::{BuildSides, JoinSizes};
 use super::morsels::Morsels;
 use super::router::{Lease, Router, Usage, Variant};
-use super::{Batches, run_stock};
+use super::twin::Twin;
 use crate::columns::to_column;
 use crate::emit::RowCounts;
 use crate::expr::to_datafusion_error;
 use crate::operators::Sink;
-use crate::plan::StockNode;
+
+/// A step of a join pauses after about this many iterations of its inner loops, so that its task can be stopped.
+const STEP_ITERATIONS: usize = 1 << 16;
 
 /// What a worker has for its sink next.
 pub enum Work<S: Sink> {
     /// Output of the pipeline's stock twin.
     Done(RecordBatch),
-    /// Input for [`Worker::run`].
+    /// Input for [`Worker::run`]. A batch that joins multiply comes again, for as many steps as it takes.
     Compiled(Morsel<S>),
 }
 
@@ -34,6 +39,7 @@ pub struct Morsel<S: Sink> {
     pub batch: RecordBatch,
     variant: Arc<Variant<S>>,
     executable: Arc<dyn Executable>,
+    cursor: Cursor,
 }
 
 /// Pulls batches from the source, and runs each where the router says.
@@ -43,30 +49,39 @@ pub struct Worker<S: Sink> {
     count: usize,
     lease: Option<Lease<S>>,
     usage: Usage,
-    twin: Option<Twin<S>>,
+    /// `None` once the worker has no more use for it.
+    twin: Option<Arc<Twin>>,
+    shift: Option<Shift<S>>,
+    /// `None` until the build sides are collected.
+    joins: Option<JoinSizes>,
+    paused: Option<Morsel<S>>,
 }
 
 /// A batch with the lease that the router gave for it.
 type Routed<S> = (RecordBatch, Lease<S>);
 
 /// The stock twin at work. Its input ends at the first batch that is routed to compiled code.
-struct Twin<S: Sink> {
+struct Shift<S: Sink> {
     output: Batches,
-    operators: Vec<StockNode>,
     handed_back: Arc<Mutex<Option<Routed<S>>>>,
 }
 
 impl<S: Sink> Worker<S> {
     /// A worker for each of `morsels`.
-    pub(super) fn team(router: Router<S>, morsels: Vec<Morsels>) -> Vec<Worker<S>> {
+    pub(super) fn team(router: Router<S>, build_sides: BuildSides, morsels: Vec<Morsels>) -> Vec<Worker<S>> {
         let (router, count) = (Arc::new(router), morsels.len());
+        let profile = (router.counts == RowCounts::Kept).then(|| router.profile.clone());
+        let twin = Arc::new(Twin::new(&router.pipeline, build_sides, profile));
         let worker = |morsels| Worker {
             router: router.clone(),
             morsels,
             count,
             lease: None,
             usage: Usage::default(),
-            twin: None,
+            twin: Some(twin.clone()),
+            shift: None,
+            joins: None,
+            paused: None,
         };
         morsels.into_iter().map(worker).collect()
     }
@@ -92,18 +107,29 @@ impl<S: Sink> Worker<S> {
 
     /// The next work, in the order of the source's batches.
     pub async fn next(&mut self) -> Result<Option<Work<S>>> {
+        if self.paused.is_some() {
+            yield_now().await;
+            return Ok(self.paused.take().map(Work::Compiled));
+        }
+        if let (None, Some(twin)) = (self.joins, &self.twin) {
+            self.joins = twin.build_sides.collect().await?;
+        }
+        let Some(joins) = self.joins else { return Ok(None) };
         loop {
-            if let Some(twin) = &mut self.twin {
-                if let Some(output) = twin.output.try_next().await? {
+            if let Some(shift) = &mut self.shift {
+                if let Some(output) = shift.output.try_next().await? {
                     return Ok(Some(Work::Done(output)));
                 }
-                if let Some((batch, lease)) = self.stop_twin() {
+                if let Some((batch, lease)) =
+                    self.shift.take().and_then(|shift| shift.handed_back.lock().take())
+                {
                     return Ok(Some(self.begin(lease, batch)));
                 }
             }
             consume_budget().await;
             let Some(batch) = self.morsels.try_next().await? else {
                 self.end_lease();
+                (self.twin, self.joins) = (None, None);
                 return Ok(None);
             };
             if batch.num_rows() == 0 {
@@ -116,14 +142,14 @@ impl<S: Sink> Worker<S> {
                 return Ok(Some(Work::Compiled(lease.morsel(batch))));
             }
             self.end_lease();
-            match self.router.route(&batch) {
+            match self.router.route(&batch, joins).await {
                 Some(lease) => return Ok(Some(self.begin(lease, batch))),
-                None => self.start_twin(batch)?,
+                None => self.start_twin(batch, joins)?,
             }
         }
     }
 
-    /// Runs the morsel that [`next`](Self::next) gave last into `instance`, which is made if there is none. One
+    /// Runs a step of the morsel that [`next`](Self::next) gave last into `instance`, which is made if there is none. One
     /// that there is must [take](Instance::takes) the morsel.
     pub fn run<'a>(
         &mut self,
@@ -131,7 +157,7 @@ impl<S: Sink> Worker<S> {
         morsel: &Morsel<S>,
     ) -> Result<&'a mut Instance<S>> {
         let start = Instant::now();
-        let Morsel { batch, variant, executable } = morsel;
+        let Morsel { batch, variant, executable, cursor } = morsel;
         let instance = match instance {
             Some(instance) => instance,
             None => instance.insert(Instance::new(variant)?),
@@ -142,20 +168,39 @@ impl<S: Sink> Worker<S> {
             arguments.push(to_column(batch.column(column)).map_err(to_datafusion_error)?.into());
         }
         arguments.extend_from_slice(&variant.parameters);
-        executable
-            .step(&mut instance.states, &arguments, &mut Cursor::default(), StepLimits::NONE)
-            .map_err(to_datafusion_error)?;
+        let new_rows = if *cursor == Cursor::default() { batch.num_rows() } else { 0 };
+        let mut cursor = cursor.clone();
+        let progress = executable.step(&mut instance.states, &arguments, &mut cursor, self.limits(batch));
+        if progress.map_err(to_datafusion_error)? != Progress::Done {
+            let (batch, variant, executable) = (batch.clone(), variant.clone(), executable.clone());
+            self.paused = Some(Morsel { batch, variant, executable, cursor });
+        }
         if self.router.counts == RowCounts::Kept {
-            let rows_out = instance.take_rows_out(batch.num_rows())?;
+            let rows_out = instance.take_rows_out(new_rows)?;
             self.router.profile.lock().add_rows_out(rows_out);
         }
-        self.usage.batches += 1;
-        self.usage.rows += batch.num_rows();
+        self.usage.batches += usize::from(new_rows > 0);
+        self.usage.rows += new_rows;
         self.usage.time += start.elapsed();
         Ok(instance)
     }
 
+    fn limits(&self, batch: &RecordBatch) -> StepLimits {
+        let Some(joins) = self.joins.filter(|_| !self.router.pipeline.joins.is_empty()) else {
+            return StepLimits::NONE;
+        };
+        let output_rows =
+            if S::IS_STREAMING { self.batch_size().max(batch.num_rows() + 1) } else { usize::MAX };
+        // A step that goes on in the middle of a row may first search all of that row's candidates again.
+        StepLimits {
+            output_rows,
+            inner_iterations: STEP_ITERATIONS + 2 * joins.build_rows,
+            ..StepLimits::NONE
+        }
+    }
+
     fn begin(&mut self, lease: Lease<S>, batch: RecordBatch) -> Work<S> {
+        self.twin.take_if(|_| self.router.stays_on_code());
         Work::Compiled(self.lease.insert(lease).morsel(batch))
     }
 
@@ -165,45 +210,43 @@ impl<S: Sink> Worker<S> {
         }
     }
 
-    fn start_twin(&mut self, first: RecordBatch) -> Result<()> {
+    fn start_twin(&mut self, first: RecordBatch, joins: JoinSizes) -> Result<()> {
+        let twin = self.twin.as_ref().ok_or_else(|| {
+            let failure = self.router.profile.lock().failure.clone().unwrap_or_default();
+            exec_datafusion_err!("a join that had begun could not go on: {failure}")
+        })?;
         let handed_back = Arc::new(Mutex::new(None));
         let (router, hand_back) = (self.router.clone(), handed_back.clone());
         let stays_on_stock = move |batch: &RecordBatch| {
-            let lease = router.route(batch);
-            let stays = lease.is_none();
-            *hand_back.lock() = lease.map(|lease| (batch.clone(), lease));
-            future::ok(stays)
+            let (router, hand_back, batch) = (router.clone(), hand_back.clone(), batch.clone());
+            async move {
+                let lease = router.route(&batch, joins).await;
+                let stays = lease.is_none();
+                *hand_back.lock() = lease.map(|lease| (batch, lease));
+                Ok(stays)
+            }
         };
         let later = self.morsels.clone().try_filter(|batch| future::ready(batch.num_rows() > 0));
         let input = stream::iter([Ok(first)]).chain(later.try_take_while(stays_on_stock)).boxed();
-        let (outputs, operators) = run_stock(&self.router.pipeline.twin, vec![input], 1, self.context())?;
-        self.twin = outputs.into_iter().next().map(|output| Twin { output, operators, handed_back });
+        self.shift = Some(Shift { output: twin.run(input, self.context())?, handed_back });
         Ok(())
-    }
-
-    /// Gives the batch that ended the twin's input, if one did.
-    fn stop_twin(&mut self) -> Option<Routed<S>> {
-        let twin = self.twin.take()?;
-        if self.router.counts == RowCounts::Kept {
-            let operators = twin.operators.iter().take(self.router.pipeline.operators.len());
-            let rows =
-                operators.map(|node| node.metrics().and_then(|metrics| metrics.output_rows()).unwrap_or(0));
-            self.router.profile.lock().add_rows_out(rows);
-        }
-        twin.handed_back.lock().take()
     }
 }
 
 impl<S: Sink> Lease<S> {
     fn morsel(&self, batch: RecordBatch) -> Morsel<S> {
-        Morsel { batch, variant: self.variant.clone(), executable: self.tier.executable.clone() }
+        Morsel {
+            batch,
+            variant: self.variant.clone(),
+            executable: self.tier.executable.clone(),
+            cursor: Cursor::default(),
+        }
     }
 }
 
 impl<S: Sink> Drop for Worker<S> {
     fn drop(&mut self) {
         self.end_lease();
-        self.stop_twin();
     }
 }
 
@@ -259,6 +302,11 @@ impl<S: Sink> Instance<S> {
             rows_past
                 .extend(counts.columns.iter().filter_map(|count| Some(count.as_slice::<i64>()?[0] as usize)));
         }
-        Ok(self.variant.guards_passed.iter().filter_map(|guards| rows_past.get(*guards).copied()).collect())
+        Ok(self
+            .variant
+            .counters_passed
+            .iter()
+            .filter_map(|counters| rows_past.get(*counters).copied())
+            .collect())
     }
 }

@@ -20,6 +20,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, InputOrd
 
 use super::expr;
 use super::pipeline::{Chain, Draft};
+use super::routing::groups_joined_rows;
 use crate::columns::value_type;
 use crate::corrections::Corrected;
 use crate::expr::Unsupported;
@@ -51,6 +52,13 @@ pub fn import(plan: &StockNode, root: &AggregateExec) -> Result<Draft, Unsupport
         (None, AggregateMode::PartialReduce) => (None, None),
         (None, AggregateMode::Final | AggregateMode::FinalPartitioned) => {
             (None, Some((Scope::Worker, vec![plan.clone()])))
+        }
+        (None, AggregateMode::SinglePartitioned) if groups_joined_rows(root) => {
+            let partitions = plan.output_partitioning().partition_count();
+            let (partial, rest) =
+                in_three_steps(root, partitions).map_err(|error| Unsupported(error.strip_backtrace()))?;
+            chain.lanes = Lanes::Shared(partitions);
+            (Some(partial), Some((Scope::All(partitions), rest)))
         }
         (None, AggregateMode::Single | AggregateMode::SinglePartitioned) => {
             let (partial, last) = in_two_steps(root).map_err(|error| Unsupported(error.strip_backtrace()))?;
@@ -111,6 +119,16 @@ fn in_two_steps(single: &AggregateExec) -> Result<(StockNode, StockNode), DataFu
     let partial: StockNode = Arc::new(step(AggregateMode::Partial, groups.clone(), single.input().clone())?);
     let last = step(AggregateMode::Final, groups.as_final(), partial.clone())?;
     Ok((partial, Arc::new(last)))
+}
+
+/// A partial aggregate, and the exchange and the final one after it, that do what a single one does.
+fn in_three_steps(
+    single: &AggregateExec,
+    partitions: usize,
+) -> Result<(StockNode, Vec<StockNode>), DataFusionError> {
+    let (partial, last) = in_two_steps(single)?;
+    let by_group = Partitioning::Hash(single.group_expr().output_exprs(), partitions);
+    Ok((partial.clone(), vec![Arc::new(RepartitionExec::try_new(partial, by_group)?), last]))
 }
 
 /// The accumulators of all of a node's functions, in the order of their state fields.

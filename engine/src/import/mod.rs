@@ -2,6 +2,7 @@
 
 mod aggregate;
 pub mod expr;
+mod join;
 mod pipeline;
 mod routing;
 
@@ -9,7 +10,9 @@ use std::sync::Arc;
 
 use arcweld_ir::with_stack;
 use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
+use datafusion::physical_expr_common::physical_expr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -22,7 +25,7 @@ use self::routing::Routing;
 use crate::backends::native_backends;
 use crate::exec::{ArcweldExec, FallbackExec};
 use crate::expr::Unsupported;
-use crate::plan::{Lanes, Source, Stage, StockNode};
+use crate::plan::{Source, Stage, StockNode};
 use crate::{BackendChoice, Settings};
 
 /// The physical optimizer rule that replaces operators with [`ArcweldExec`]. It must run last.
@@ -72,18 +75,23 @@ fn cut_children(plan: &StockNode, routing: Routing) -> Result<StockNode> {
 /// The stage whose last pipeline replaces `root`. It takes in the stage that feeds that pipeline, if one does.
 fn fuse(root: &StockNode, draft: Draft, routing: Routing) -> Result<StockNode> {
     let planned_input = draft.input().clone();
-    let input = cut(&planned_input, draft.chain.replaced.iter().rev().fold(routing, Routing::below))?;
+    let needed = if draft.chain.moves_rows() { Routing::Free } else { routing };
+    let input = cut(&planned_input, draft.chain.replaced.iter().rev().fold(needed, Routing::below_fused))?;
     let is_hashed = |plan: &StockNode| matches!(plan.output_partitioning(), Partitioning::Hash(..));
-    let loses_routing = draft.chain.lanes != Lanes::Own || is_hashed(&planned_input) != is_hashed(&input);
+    let loses_routing = draft.chain.moves_rows() || is_hashed(&planned_input) != is_hashed(&input);
 
-    let (mut stage, inputs, source) = match input.downcast_ref::<ArcweldExec>() {
+    let (mut stage, mut inputs, source) = match input.downcast_ref::<ArcweldExec>() {
         Some(below) => {
             let last = Source::Pipeline(below.stage().pipelines.len() - 1);
             (below.stage().clone(), below.children().into_iter().cloned().collect(), last)
         }
         None => (Stage::default(), vec![input], Source::Input(0)),
     };
-    stage.pipelines.push(Arc::new(draft.reading(source)));
+    let first_build = inputs.len();
+    for (_, imported) in &draft.chain.joins {
+        inputs.push(cut(&imported.build, imported.build_routing)?);
+    }
+    stage.pipelines.push(Arc::new(draft.reading(source, first_build)));
 
     let planned = root.output_partitioning();
     if !(loses_routing && matches!(planned, Partitioning::Hash(..) | Partitioning::Range(_))) {
@@ -94,6 +102,18 @@ fn fuse(root: &StockNode, draft: Draft, routing: Routing) -> Result<StockNode> {
     let stage = Arc::new(ArcweldExec::new(stage, inputs, Arc::new(properties)));
     Ok(match routing {
         Routing::Free => stage,
-        Routing::Relied => Arc::new(RepartitionExec::try_new(stage, planned.clone())?),
+        Routing::Relied => Arc::new(RepartitionExec::try_new(stage, planned.clone())?.with_preserve_order()),
     })
+}
+
+/// Whether an operator evaluates something that may differ each time.
+fn is_volatile(plan: &StockNode) -> bool {
+    let found = plan.apply_expressions(&mut |expr| {
+        Ok(if physical_expr::is_volatile(expr) {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    });
+    !matches!(found, Ok(TreeNodeRecursion::Continue))
 }

@@ -7,14 +7,17 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
-use super::{aggregate, expr};
+use super::join::{self, Imported};
+use super::routing::Routing;
+use super::{aggregate, expr, is_volatile};
 use crate::expr::{SqlExpr, Unsupported};
 use crate::operators::{Filter, Operator, Output, Project};
-use crate::plan::{Lanes, Pipeline, PipelineSink, Source, StockNode};
+use crate::plan::{Lanes, Pipeline, PipelineSink, PlacedJoin, Source, StockNode};
 
 /// A [`Pipeline`] that has no source yet.
 pub struct Draft {
@@ -25,13 +28,29 @@ pub struct Draft {
 impl Draft {
     /// The operator whose rows it reads.
     pub fn input(&self) -> &StockNode {
-        self.chain.replaced[0].children()[0]
+        &self.chain.input
     }
 
-    pub fn reading(self, source: Source) -> Pipeline {
-        let source_schema = self.input().schema();
-        let Chain { lanes, operators, replaced, twin } = self.chain;
-        Pipeline { source, source_schema, lanes, operators, sink: self.sink, replaced, twin }
+    /// The pipeline, in a stage whose children from `first_build` on are the build sides of its joins.
+    pub fn reading(self, source: Source, first_build: usize) -> Pipeline {
+        let Chain { input, lanes, operators, joins, replaced, twin } = self.chain;
+        let place = |((operator, Imported { join, probe, .. }), build)| PlacedJoin {
+            join,
+            operator,
+            build,
+            planned_probe: probe,
+        };
+        Pipeline {
+            source,
+            source_schema: input.schema(),
+            planned_source: input,
+            lanes,
+            operators,
+            joins: joins.into_iter().zip(first_build..).map(place).collect(),
+            sink: self.sink,
+            replaced,
+            twin,
+        }
     }
 }
 
@@ -40,17 +59,31 @@ pub fn import(plan: &StockNode) -> Result<Option<Draft>, Unsupported> {
     if let Some(root) = plan.downcast_ref::<AggregateExec>() {
         return aggregate::import(plan, root).map(Some);
     }
-    let Some(last) = operator(plan)? else { return Ok(None) };
-    let mut chain = Chain::below(plan);
-    chain.push(plan, last);
-    let output = Output::new(plan.schema(), &chain.operators, plan.fetch());
+    let Some(last) = link(plan)? else { return Ok(None) };
+    let (schema, fetch) = match &last {
+        Link::Join(imported) if imported.join.leftovers.is_some() => (imported.schema.clone(), None),
+        _ => (plan.schema(), plan.fetch()),
+    };
+    let chain = Chain::extend(vec![(plan.clone(), last)], plan, Routing::Free);
+    let output = Output::new(schema, &chain.operators, fetch);
     Ok((!output.is_trivial()).then(|| Draft { chain, sink: PipelineSink::Output(Arc::new(output)) }))
+}
+
+/// What one stock operator becomes in a chain.
+enum Link {
+    Operator(Box<dyn Operator>),
+    Join(Imported),
+    /// Workers share lanes in its place.
+    Exchange,
 }
 
 /// The operators that can run in one loop before some other, in the order that rows pass them.
 pub struct Chain {
+    pub input: StockNode,
     pub lanes: Lanes,
     pub operators: Vec<Box<dyn Operator>>,
+    /// Each join, and its position among the operators.
+    pub joins: Vec<(usize, Imported)>,
     pub replaced: Vec<StockNode>,
     pub twin: Vec<StockNode>,
 }
@@ -58,42 +91,90 @@ pub struct Chain {
 impl Chain {
     /// The chain that feeds `consumer`.
     pub fn below(consumer: &StockNode) -> Chain {
-        let mut steps = Vec::new();
-        let mut node = consumer.children()[0];
-        // What comes after a fetch must not see the rows that it leaves out, so a fetch ends its own pipeline.
-        while node.fetch().is_none() {
-            match operator(node) {
-                Ok(Some(operator)) => steps.push((node, Some(operator))),
-                _ if is_round_robin(node) => steps.push((node, None)),
-                _ => break,
-            }
-            node = node.children()[0];
-        }
-        let mut chain =
-            Chain { lanes: Lanes::Own, operators: Vec::new(), replaced: Vec::new(), twin: Vec::new() };
-        for (node, operator) in steps.into_iter().rev() {
-            match operator {
-                Some(operator) => chain.push(node, operator),
-                None => {
-                    chain.lanes = Lanes::Shared(node.output_partitioning().partition_count());
-                    chain.replaced.push(node.clone());
+        Chain::extend(Vec::new(), consumer, Routing::Free.below_fused(consumer))
+    }
+
+    /// The chain that ends with `links`, last first, or else just under `top`. It ends where `routing` is needed.
+    fn extend(mut links: Vec<(StockNode, Link)>, top: &StockNode, routing: Routing) -> Chain {
+        let (mut feeds_join, mut feeds_partitioned_join) = (false, false);
+        let input = loop {
+            let (above, link_above) = links.last().map_or((top, None), |(node, link)| (node, Some(link)));
+            let node = match link_above {
+                // A join that may be left to DataFusion at run time has its pipeline to itself.
+                Some(Link::Join(imported)) if imported.join.spilling.is_some() => {
+                    break imported.probe.clone();
                 }
+                Some(Link::Join(imported)) => imported.probe.clone(),
+                _ => above.children()[0].clone(),
+            };
+            feeds_join |= matches!(link_above, Some(Link::Join(_)));
+            feeds_partitioned_join |= link_above.is_some() && is_partitioned_join(above);
+            // What comes after a fetch must not see the rows that it leaves out, so a fetch ends its own pipeline.
+            // A step could not pause in a join after something volatile.
+            if node.fetch().is_some() || (feeds_join && is_volatile(&node)) {
+                break node;
             }
-        }
+            let link = match link(&node) {
+                Ok(Some(Link::Join(Imported { join, .. })))
+                    if join.leftovers.is_some() || join.spilling.is_some() =>
+                {
+                    break node;
+                }
+                Ok(Some(link)) => link,
+                _ if is_round_robin(&node) => Link::Exchange,
+                _ if feeds_partitioned_join && routing == Routing::Free && is_unordered_exchange(&node) => {
+                    Link::Exchange
+                }
+                _ => break node,
+            };
+            links.push((node, link));
+        };
+        let (operators, joins, replaced, twin) = Default::default();
+        let mut chain = Chain { input, lanes: Lanes::Own, operators, joins, replaced, twin };
+        links.into_iter().rev().for_each(|(node, link)| chain.push(node, link));
         chain
     }
 
-    fn push(&mut self, node: &StockNode, operator: Box<dyn Operator>) {
-        self.operators.push(operator);
+    fn push(&mut self, node: StockNode, link: Link) {
         self.replaced.push(node.clone());
-        self.twin.push(node.clone());
+        match link {
+            Link::Operator(operator) => self.operators.push(operator),
+            Link::Join(imported) => {
+                self.operators.push(Box::new(imported.join.clone()));
+                self.joins.push((self.operators.len() - 1, imported));
+            }
+            Link::Exchange => {
+                self.lanes = Lanes::Shared(node.output_partitioning().partition_count());
+                return;
+            }
+        }
+        self.twin.push(node);
+    }
+
+    /// Whether a row may come out in another partition than the planned one, even if it came in in that.
+    pub fn moves_rows(&self) -> bool {
+        self.lanes != Lanes::Own || self.joins.iter().any(|(_, imported)| imported.join.leftovers.is_some())
     }
 }
 
+fn is_partitioned_join(plan: &StockNode) -> bool {
+    plan.downcast_ref::<HashJoinExec>()
+        .is_some_and(|join| *join.partition_mode() == PartitionMode::Partitioned)
+}
+
 /// Workers that share lanes keep the order of one input partition, as this exchange does.
+fn is_unordered_exchange(plan: &StockNode) -> bool {
+    plan.downcast_ref::<RepartitionExec>().is_some_and(|exchange| !exchange.preserve_order())
+}
+
 fn is_round_robin(plan: &StockNode) -> bool {
-    plan.downcast_ref::<RepartitionExec>().is_some_and(|exchange| {
-        matches!(exchange.partitioning(), Partitioning::RoundRobinBatch(_)) && !exchange.preserve_order()
+    is_unordered_exchange(plan) && matches!(plan.output_partitioning(), Partitioning::RoundRobinBatch(_))
+}
+
+fn link(plan: &StockNode) -> Result<Option<Link>, Unsupported> {
+    Ok(match join::import(plan)? {
+        Some(join) => Some(Link::Join(join)),
+        None => operator(plan)?.map(Link::Operator),
     })
 }
 

@@ -1,10 +1,11 @@
 //! Whether anything above an operator relies on which partition each row is in.
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, PartitionMode};
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -46,4 +47,19 @@ impl Routing {
                 .is_some_and(|join| *join.partition_mode() == PartitionMode::CollectLeft);
         if passes_on { self } else { Routing::Relied }
     }
+
+    /// As [`below`](Self::below), for an operator that is compiled. A join then has one table for all partitions.
+    pub fn below_fused(self, plan: &StockNode) -> Routing {
+        match plan.downcast_ref::<AggregateExec>() {
+            Some(aggregate) if groups_joined_rows(aggregate) => Routing::Free,
+            _ if plan.is::<HashJoinExec>() || plan.is::<CrossJoinExec>() => self,
+            _ => self.below(plan),
+        }
+    }
+}
+
+/// Whether an aggregate was planned to find its groups already parted by the exchange of a join, which goes.
+pub fn groups_joined_rows(aggregate: &AggregateExec) -> bool {
+    *aggregate.mode() == AggregateMode::SinglePartitioned
+        && aggregate.input().exists(|node| Ok(node.is::<HashJoinExec>())).unwrap_or(false)
 }

@@ -2,6 +2,7 @@
 
 pub mod aggregate;
 mod filter;
+pub mod join;
 mod output;
 mod project;
 
@@ -41,6 +42,9 @@ pub trait Operator: Send + Sync {
 pub trait Sink: Send + Sync + Sized + 'static {
     /// What it needs to read the state of one program.
     type Layout: Send + Sync;
+
+    /// Whether it empties a batcher after each step. If so, a step pauses when joins have filled that.
+    const IS_STREAMING: bool = false;
 
     /// All that it evaluates.
     fn expressions(&self) -> Vec<&SqlExpr>;

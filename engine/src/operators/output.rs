@@ -57,7 +57,8 @@ impl Output {
     fn collect(&self, instance: &mut Instance<Self>, input: &RecordBatch) -> Result<Option<RecordBatch>> {
         let Some(mut batch) = instance.drain(Partition::ALL, usize::MAX)? else { return Ok(None) };
         let positions = self.writes_positions().then(|| batch.columns.pop()).flatten();
-        let positions = positions.filter(|_| batch.rows < input.num_rows());
+        let is_each_row = |positions: &[u32]| positions.iter().copied().eq(0..input.num_rows() as u32);
+        let positions = positions.filter(|positions| !positions.as_slice().is_some_and(is_each_row));
         let positions = positions.map(|column| to_array(&column, &DataType::UInt32)).transpose()?;
         let mut written = batch.columns.iter().zip(&self.written);
         let mut column = |origin: &Option<usize>| match (origin, &positions) {
@@ -72,6 +73,8 @@ impl Output {
 
 impl Sink for Output {
     type Layout = ();
+
+    const IS_STREAMING: bool = true;
 
     fn expressions(&self) -> Vec<&SqlExpr> {
         self.written.iter().collect()

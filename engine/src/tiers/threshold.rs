@@ -33,6 +33,11 @@ impl Threshold {
         self.break_even_rows > 0
     }
 
+    /// The rows from which on a compile is sure to repay.
+    pub fn break_even_rows(self) -> usize {
+        self.break_even_rows
+    }
+
     fn proof_rows(self) -> usize {
         self.break_even_rows / PROOF_DIVISOR
     }

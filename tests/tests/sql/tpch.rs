@@ -48,6 +48,8 @@ async fn all_queries_give_the_stock_answers() {
     assert_eq!(queries.len(), 22);
     for query in queries {
         let expected = answer(&stock, &query.sql).await;
+        let plan = text(&tiers[0].1, &format!("EXPLAIN {}", query.sql)).await;
+        assert!(!plan.contains("JoinExec"), "{plan}");
         for (backend, ctx) in &tiers {
             check_compiled(ctx, *backend, &query.sql, &expected).await;
         }

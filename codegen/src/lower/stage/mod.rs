@@ -78,6 +78,7 @@ impl<'a> Lowering<'a> {
             is_vectorized.set(after.totals.parts() != before.totals.parts());
             self.release(mark);
             self.check_cancellation();
+            self.count_iterations(block.len, self.loop_depth.get() - 1);
             self.pause_if_due(ty, &after.builders, self.add(start, block.len), end, || settled(&after));
             after.packed()
         });
