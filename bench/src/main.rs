@@ -1,5 +1,6 @@
 //! Times arcweld's backends beside stock DataFusion. `make bench` adds the other engines.
 
+mod projector;
 mod serve;
 
 use std::num::NonZeroUsize;
@@ -49,6 +50,9 @@ struct Options {
     /// Print EXPLAIN ANALYZE of each query after timing it
     #[arg(long)]
     explain: bool,
+    /// Time `Projector` on the expressions of the expr suite, instead of whole queries
+    #[arg(long, conflicts_with_all = ["suite", "sql", "set", "explain"])]
+    projector: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -70,6 +74,10 @@ fn main() -> Result<()> {
 impl Options {
     async fn run(&self) -> Result<()> {
         match &self.task {
+            None if self.projector => {
+                projector::time(&self.tables(|_| true).await?, &self.backend, &self.query, self.runs.get())
+                    .await
+            }
             None => self.time_backends().await,
             Some(DriverTask::Queries { suite }) => {
                 let pairs: Vec<_> =

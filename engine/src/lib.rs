@@ -18,13 +18,16 @@ mod expr;
 mod import;
 mod operators;
 mod plan;
+mod projector;
 mod session;
 mod settings;
 mod tiers;
 
 pub use backends::{BackendChoice, BackendError, backend, built_in_backends};
 pub use exec::ArcweldExec;
+pub use expr::functions::{FUNCTIONS, Function};
 pub use import::CutStages;
+pub use projector::{Expression, Filter, Projector};
 pub use session::{WithArcweld, session, session_with, sql};
 pub use settings::{CpuFeatures, Settings};
 pub use tiers::{CodeCache, Counters, counters};

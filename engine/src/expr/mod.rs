@@ -26,7 +26,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 
 pub use error::to_datafusion_error;
-pub use keys::{from_order_key, group_key, order_key};
+pub use keys::{group_key, order_key};
 pub use lower::Lowering;
 pub use operand::Operand;
 pub use parameters::Parameters;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arcweld_ir::{BinaryOp, LazyOp, with_stack};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::{DataType, IntervalUnit, Schema, TimeUnit};
 use datafusion::common::{DataFusionError, ScalarValue};
 use datafusion::logical_expr::Operator;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
@@ -97,6 +97,11 @@ impl Importer<'_> {
         let takes_type_from_args = expr.is::<BinaryExpr>() || expr.is::<NegativeExpr>();
         if !takes_type_from_args && carrier(&expr.data_type(self.schema)?).is_none() {
             return Ok(None);
+        }
+        if let Some((op, parts)) = as_date_and_seconds(expr, self.schema)
+            && let Some([date, seconds]) = self.all(parts)?.as_deref()
+        {
+            return Ok(Some(operators::plus_seconds_on_date(op, date, seconds)));
         }
         let children = self.each(expr.children())?;
         let args: Option<Vec<SqlExpr>> = children.iter().cloned().collect();
@@ -189,6 +194,24 @@ impl Importer<'_> {
             })
         }))
     }
+}
+
+/// The parts of a `Date32` plus or minus an `Int64` of seconds that is cast to a duration and then an interval.
+fn as_date_and_seconds<'e>(expr: &'e Physical, schema: &Schema) -> Option<(BinaryOp, [&'e Physical; 2])> {
+    let cast_to = |expr: &'e Physical, to| {
+        let cast = expr.downcast_ref::<CastExpr>()?;
+        (*cast.cast_type() == to && !cast.cast_options().safe).then(|| cast.expr())
+    };
+    let binary = expr.downcast_ref::<BinaryExpr>()?;
+    let duration = cast_to(binary.right(), DataType::Interval(IntervalUnit::MonthDayNano))?;
+    let parts = [binary.left(), cast_to(duration, DataType::Duration(TimeUnit::Second))?];
+    let op = match binary.op() {
+        Operator::Plus => BinaryOp::Add,
+        Operator::Minus => BinaryOp::Sub,
+        _ => return None,
+    };
+    (parts.map(|part| part.data_type(schema).ok()) == [Some(DataType::Date32), Some(DataType::Int64)])
+        .then_some((op, parts))
 }
 
 fn single_value(expr: &Physical) -> Result<ScalarValue, DataFusionError> {

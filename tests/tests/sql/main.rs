@@ -1,6 +1,7 @@
 //! SQL-level suites.
 
 mod explain;
+mod expressions;
 mod joins;
 mod misreported;
 mod sample;

@@ -110,7 +110,6 @@ pub static FUNCTIONS: &[Function] = &[
     entry(df::string::replace, "a string and two constants", text::replace),
     entry(df::string::rtrim, TRIMS, |call| text::trim(call, Ends::End)),
     entry(df::string::split_part, "a string, and a constant delimiter and position", text::split_part),
-    entry(df::string::starts_with, CONSTANT_TEXT, text::starts_with),
     entry(df::string::upper, STRINGS, text::upper),
     entry(df::unicode::character_length, STRINGS, text::character_length),
     entry(df::unicode::left, CONSTANT_COUNT, text::left),

@@ -57,20 +57,18 @@ pub fn like(string: &SqlExpr, pattern: &SqlExpr, case: Case) -> Option<SqlExpr> 
     apply(string, &DataType::Boolean, kernel)
 }
 
-fn has_text(call: Call<'_>, before: Option<Token>, after: Option<Token>) -> Option<SqlExpr> {
-    call.apply(like::matches(before.into_iter().chain(like::exactly(call.text(1)?)).chain(after).collect()))
-}
-
-pub fn starts_with(call: Call<'_>) -> Option<SqlExpr> {
-    has_text(call, None, Some(Token::AnyRun))
+fn has_text(call: Call<'_>, after: Option<Token>) -> Option<SqlExpr> {
+    call.apply(like::matches(
+        [Token::AnyRun].into_iter().chain(like::exactly(call.text(1)?)).chain(after).collect(),
+    ))
 }
 
 pub fn ends_with(call: Call<'_>) -> Option<SqlExpr> {
-    has_text(call, Some(Token::AnyRun), None)
+    has_text(call, None)
 }
 
 pub fn contains(call: Call<'_>) -> Option<SqlExpr> {
-    has_text(call, Some(Token::AnyRun), Some(Token::AnyRun))
+    has_text(call, Some(Token::AnyRun))
 }
 
 pub fn strpos(call: Call<'_>) -> Option<SqlExpr> {

@@ -3,8 +3,8 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use arcweld_ir::{Block, Column, Fallibility, NullPolicy, Purity, Signature, build};
-use datafusion::arrow::array::ArrayRef;
+use arcweld_ir::{Block, Column, Fallibility, NullPolicy, Purity, RunError, Signature, build};
+use datafusion::arrow::array::{ArrayRef, AsArray, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
@@ -54,10 +54,20 @@ pub fn delegate(
     Ok(SqlExpr::new(Form::Delegated(Arc::new(rule), name, purity), args, result.clone(), COST))
 }
 
+fn argument(column: &Column<'_>, rows: &[u32], data_type: &DataType) -> Result<ArrayRef, RunError> {
+    let array = to_array(&columns::gather(column, rows)?, data_type).map_err(to_run_error)?;
+    // Rows that are all NULL make a dictionary with no entries, on which some of Arrow's kernels panic.
+    Ok(match array.as_any_dictionary_opt() {
+        Some(coded) if coded.values().is_empty() => {
+            coded.with_values(new_null_array(coded.values().data_type(), 1))
+        }
+        _ => array,
+    })
+}
+
 fn call(function: &impl Delegate, types: &[DataType], block: Block<'_>) -> Results {
     let evaluate = |args: &[&Column<'_>], rows: &[u32]| {
-        let array =
-            |(arg, ty): (&&Column<'_>, _)| to_array(&columns::gather(arg, rows)?, ty).map_err(to_run_error);
+        let array = |(arg, ty): (&&Column<'_>, _)| argument(arg, rows, ty);
         let arrays = args.iter().zip(types).map(array).collect::<Result<_, _>>()?;
         to_shared_column(&function.evaluate(arrays, rows.len()).map_err(to_run_error)?)
     };

@@ -10,5 +10,6 @@ pub use arithmetic::{arithmetic, bitwise, negate};
 pub use cast::{OnMisfit, cast};
 pub use compare::{compare, is_not_distinct, is_not_null, is_same, not};
 pub use membership::is_in;
+pub use temporal::plus_seconds_on_date;
 
 pub use super::operand::OnOverflow;

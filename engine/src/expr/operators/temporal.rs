@@ -64,13 +64,33 @@ fn advance(days: &Operand, interval: IntervalMonthDayNano, scope: &mut Scope) ->
 }
 
 fn plus_interval_on_date(date: &SqlExpr, interval: IntervalMonthDayNano) -> Option<SqlExpr> {
-    let failure = Failure::compute("Date arithmetic overflow: the date is out of range");
     (interval.nanoseconds == 0).then(|| {
         date.map_value(&DataType::Date32, if interval.months == 0 { 3 } else { 40 }, move |scope, days| {
             let (end, is_valid) = advance(days, interval, scope);
-            end.fail_unless(is_valid, &failure)
+            end.fail_unless(is_valid, &date_overflow())
         })
     })
+}
+
+/// A `Date32` plus or minus the whole days in an `Int64` of seconds, which is how DataFusion adds a number to it.
+pub fn plus_seconds_on_date(op: BinaryOp, date: &SqlExpr, seconds: &SqlExpr) -> SqlExpr {
+    let max_seconds = i128::from(i64::MAX) / ticks_per_second(TimeUnit::Nanosecond);
+    let too_long = Failure::compute("Cannot cast to Interval(MonthDayNano): the value overflows");
+    let days = seconds.map_value(&DataType::Int32, 8, move |_, seconds| {
+        let fits = seconds.is_within((-max_seconds, max_seconds));
+        let days = seconds.clone().within(-max_seconds, max_seconds).over(SECONDS_PER_DAY);
+        days.converted(Scalar::I32).fail_unless(fits, &too_long)
+    });
+    SqlExpr::rule([date.clone(), days], &DataType::Date32, 3, move |scope, args| {
+        scope.lift(args, |scope, values| {
+            let end = scope.keep(&values[0].combine(op, &values[1], OnOverflow::Wrap));
+            end.fail_unless(all([values[0].is_within(DAYS), end.is_within(DAYS)]), &date_overflow())
+        })
+    })
+}
+
+fn date_overflow() -> Failure {
+    Failure::compute("Date arithmetic overflow: the date is out of range")
 }
 
 fn plus_interval_on_timestamp(
