@@ -134,7 +134,9 @@ impl Generator {
             {
                 self.join(builders, sums, depth)
             }
-            Statement::Loop if self.may_loop() => self.inner_loop(builders, sums, depth),
+            Statement::Loop if self.may_loop() && self.dice.kernel.is_none() => {
+                self.inner_loop(builders, sums, depth)
+            }
             _ => self.merge(builders, sums, (depth + 1).min(2)),
         }
     }

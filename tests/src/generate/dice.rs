@@ -2,15 +2,21 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use arcweld_ir::Scalar;
+
 pub(super) struct Dice {
     rng: fastrand::Rng,
     swarm: u64,
+    /// Some cases are kernels: plain arithmetic, mostly on this type, so that whole loops are vectorized.
+    pub(super) kernel: Option<Scalar>,
 }
 
 impl Dice {
     pub(super) fn new(seed: u64) -> Dice {
         let mut rng = fastrand::Rng::with_seed(seed);
-        Dice { swarm: rng.u64(..), rng }
+        let scalars = [Scalar::ALL, &[Scalar::I64, Scalar::F32, Scalar::F64]].concat();
+        let kernel = rng.choice(scalars).filter(|_| rng.usize(..3) == 0);
+        Dice { swarm: rng.u64(..), kernel, rng }
     }
 
     pub(super) fn below(&mut self, bound: usize) -> usize {

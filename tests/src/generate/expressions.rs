@@ -1,6 +1,6 @@
 //! Expressions of a given type, and the forms that can have any type.
 
-use arcweld_ir::{BinaryOp, CastMode, Expr, LazyOp, NullPolicy, Op, Scalar, Type, Value, build};
+use arcweld_ir::{BinaryOp, CastMode, Expr, Fallibility, LazyOp, NullPolicy, Op, Scalar, Type, Value, build};
 
 use super::Generator;
 use crate::host_functions;
@@ -39,7 +39,7 @@ const FORMS: [(usize, Form); 19] = [
     (6, Form::Cast),
     (3, Form::Query),
     (20, Form::Fallible),
-    (3, Form::Call),
+    (2, Form::Call),
     (4, Form::If),
     (2, Form::Select),
     (2, Form::Let),
@@ -78,6 +78,9 @@ impl Generator {
     fn form(&mut self, form: Form, ty: &Type, depth: usize) -> Option<Expr> {
         // Inside a loop, forms that keep it from being vectorized are rarer.
         let is_heavy = matches!(form, Form::Probe | Form::RoundTrip | Form::Iterate | Form::Built);
+        if self.dice.kernel.is_some() && (is_heavy || matches!(form, Form::Call | Form::Query)) {
+            return None;
+        }
         if is_heavy && self.loop_depth > 0 && !(self.may_loop() && self.dice.one_in(3)) {
             return None;
         }
@@ -230,22 +233,20 @@ impl Generator {
         })
     }
 
-    /// A call of an infallible function, with optional arguments where it is lifted.
+    /// A call of an infallible function, or an expression that has the result of one in scope.
     fn call(&mut self, ty: &Type, depth: usize) -> Option<Expr> {
-        let can_give = |function: &&std::sync::Arc<arcweld_ir::HostFunction>| {
-            let signature = function.signature();
-            signature.fallibility == arcweld_ir::Fallibility::Infallible
-                && [ty, ty.required()].contains(&&signature.result)
-        };
-        let functions: Vec<_> = host_functions().iter().filter(can_give).collect();
-        let function = (!functions.is_empty()).then(|| self.dice.pick(&functions))?;
-        let is_lifted = ty.is_optional() && function.signature().nulls == NullPolicy::Propagate;
-        let arguments = function.signature().params.iter().map(|param| {
-            let ty = if is_lifted && !self.dice.one_in(3) { param.clone().optional() } else { param.clone() };
-            self.expr(&ty, depth)
+        let function = self.dice.pick(host_functions());
+        let signature = function.signature();
+        if signature.fallibility == Fallibility::MayFail {
+            return None;
+        }
+        let is_lifted = signature.nulls == NullPolicy::Propagate;
+        let arguments = signature.params.iter().map(|param| {
+            let ty = if is_lifted { self.dice.maybe_optional(param.clone()) } else { param.clone() };
+            self.expr(&ty, depth / 2)
         });
-        let call = build::call(function, arguments);
-        Some(if ty.is_optional() { call.optional() } else { call })
+        let call = build::call(&function, arguments);
+        Some(if call.ty() == ty { call } else { self.bind(call, |generator, _| generator.expr(ty, depth)) })
     }
 
     /// Up to four steps, counted beside the value.

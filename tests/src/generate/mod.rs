@@ -48,8 +48,8 @@ impl Case {
         let (scope, params, arguments) = Default::default();
         let mut generator = Generator { dice, scope, params, arguments, loop_depth: 0, is_careless };
         let body = match generator.dice.below(10) {
-            0..3 => generator.free_form(),
-            3..7 => generator.pipeline(&mut plan),
+            0..4 if generator.dice.kernel.is_none() => generator.free_form(),
+            0..7 => generator.pipeline(&mut plan),
             _ => generator.stream(&mut plan),
         };
         let program = Program::new(generator.params, body.clone());
@@ -121,7 +121,7 @@ impl Generator {
         }
         for _ in 0..self.dice.below(3) {
             let leaf = self.dice.pick(&leaves);
-            let ty = match self.dice.below(6) {
+            let ty = match self.dice.below(if self.dice.kernel.is_some() { 18 } else { 6 }) {
                 0 => Type::dict(leaf, self.dice.fold().ty().clone()),
                 1 => Type::dict(leaf, Type::vec(self.dice.row_type())),
                 2 => self.dice.column_type().into(),
@@ -136,8 +136,8 @@ impl Generator {
 
     fn input_len(&mut self) -> usize {
         match self.dice.below(20) {
-            0..9 => self.dice.pick(&SHORT_LENGTHS),
-            9..18 => self.dice.pick(&MIDDLE_LENGTHS),
+            0..9 if self.dice.kernel.is_none() || self.dice.one_in(3) => self.dice.pick(&SHORT_LENGTHS),
+            0..18 => self.dice.pick(&MIDDLE_LENGTHS),
             _ => self.dice.pick(&BLOCK_LENGTHS),
         }
     }

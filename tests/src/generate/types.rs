@@ -8,6 +8,9 @@ use crate::layout::STRING_ENCODINGS;
 impl Dice {
     /// A scalar type that passes `test`. Those that SQL uses most come more often.
     pub(super) fn scalar_where(&mut self, test: impl Fn(Scalar) -> bool) -> Scalar {
+        if let Some(scalar) = self.kernel.filter(|scalar| test(*scalar) && !self.one_in(5)) {
+            return scalar;
+        }
         let common = [Scalar::I32, Scalar::I64, Scalar::I64, Scalar::I128, Scalar::F64];
         let options: Vec<Scalar> =
             Scalar::ALL.iter().copied().chain(common).filter(|scalar| test(*scalar)).collect();
@@ -24,7 +27,7 @@ impl Dice {
 
     /// A scalar or a string, optional or not.
     pub(super) fn leaf_type(&mut self) -> Type {
-        let is_string = self.allows(&"strings") && self.one_in(4);
+        let is_string = self.kernel.is_none() && self.allows(&"strings") && self.one_in(4);
         let required = if is_string { Type::Str } else { self.scalar_where(|_| true).into() };
         self.maybe_optional(required)
     }
@@ -34,7 +37,7 @@ impl Dice {
         if column.encoding == Encoding::Views {
             column.encoding = self.pick(&STRING_ENCODINGS);
         }
-        if self.allows(&"codes") && self.one_in(3) {
+        if self.allows(&"codes") && self.one_in(if self.kernel.is_some() { 10 } else { 3 }) {
             column.codes = Some(self.scalar_where(|scalar| scalar.is_integer() && scalar != Scalar::I128));
         }
         column
@@ -104,7 +107,9 @@ impl Dice {
 
     /// A builder that can be a state.
     pub(super) fn state(&mut self) -> Builder {
-        match self.weighted(&[(3, "batcher"), (3, "merger"), (3, "dictmerger"), (1, "groupmerger")]) {
+        let kinds = [(3, "batcher"), (3, "merger"), (3, "dictmerger"), (1, "groupmerger")];
+        let has_no_keys = self.kernel.is_some() && !self.one_in(4);
+        match self.weighted(if has_no_keys { &kinds[..2] } else { &kinds }) {
             "batcher" => Builder::Batcher(self.row_type()),
             "merger" => Builder::Merger(self.fold()),
             "dictmerger" => Builder::DictMerger(self.row_type(), self.fold()),
@@ -115,6 +120,7 @@ impl Dice {
     pub(super) fn builder(&mut self) -> Builder {
         match self.below(16) {
             0..3 => Builder::Appender(self.leaf_type()),
+            _ if self.kernel.is_some() => self.state(),
             3 => Builder::Appender(self.value_type(2)),
             4 => Builder::VecMerger(self.fold()),
             5 => Builder::DictMerger(self.key_type(2), self.fold()),
