@@ -8,6 +8,6 @@ mod tables;
 
 pub use answer::{Answer, Likeness, RowOrder};
 pub use contest::{Contest, Measurement, Scoreboard, measure};
-pub use official::official_answer;
+pub use official::check_official;
 pub use suite::{Query, Suite};
 pub use tables::{Mode, Tables};

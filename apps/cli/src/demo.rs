@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use arcweld::BackendChoice;
-use arcweld_bench::{Contest, Likeness, Mode, RowOrder, Scoreboard, Suite, Tables, official_answer};
+use arcweld_bench::{Contest, Mode, Scoreboard, Suite, Tables, check_official};
 use datafusion::arrow::array::RecordBatchReader;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::Compression;
@@ -74,8 +74,7 @@ impl Demo {
             }
             for answer in measurements.iter().flat_map(|runs| &runs.answers).filter(|_| has_official_answers)
             {
-                let verdict =
-                    official_answer(query, &answer.schema)?.compare(answer, RowOrder::Any, Likeness::Loose);
+                let verdict = check_official(query, answer);
                 verdict.with_context(|| format!("{} differs from the official answer", query.name))?;
             }
             print(scoreboard.add(&query.name, &measurements) + "\n")?;

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::keywords::Keyword::{CASE, END, EXCEPT, INTERSECT
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 /// The stack of each thread: enough for the limits below. Only the part in use takes memory.
-pub const STACK_BYTES: usize = 256 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 const MAX_CHAIN_TOKENS: usize = 10_000;
 const MAX_COMBINED_QUERIES: usize = 2_000;
 
