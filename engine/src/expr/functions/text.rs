@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arcweld_ir::{Expr, HostFunction, Op, Scalar, build};
+use arcweld_ir::{Expr, HostFunction, Kind, LazyOp, Op, Scalar, build};
 use datafusion::arrow::datatypes::DataType;
 
 use super::Call;
@@ -17,9 +17,18 @@ const COST: u32 = 20;
 fn apply(string: &SqlExpr, result: &DataType, kernel: Arc<HostFunction>) -> Option<SqlExpr> {
     let scalar = types::scalar(result);
     string.value_type().is_string().then(|| {
-        string
-            .map(result, COST, move |string| scalar.into_iter().fold(build::call(&kernel, [string]), resized))
+        string.map(result, COST, move |string| scalar.into_iter().fold(call_on(&kernel, string), resized))
     })
+}
+
+/// A kernel gives none for none, so it can go inside a `COALESCE`, where it reads each column in place.
+fn call_on(kernel: &Arc<HostFunction>, string: Expr) -> Expr {
+    match string.kind() {
+        Kind::Lazy(op @ LazyOp::Coalesce, first, second) => {
+            call_on(kernel, first.clone()).lazy(*op, call_on(kernel, second.clone()))
+        }
+        _ => build::call(kernel, [string]),
+    }
 }
 
 impl Call<'_> {

@@ -109,7 +109,7 @@ pub(super) fn of_numbers<T: Number>(numbers: Vec<T>) -> Results {
 fn pack(
     rows: &[u32],
     mut test: impl FnMut(usize, u32) -> Result<bool, RunError>,
-) -> Result<Buffer<'static>, RunError> {
+) -> Result<Vec<u64>, RunError> {
     let mut words = Vec::with_capacity(rows.len().div_ceil(64));
     for rows in rows.chunks(64) {
         let mut word = 0u64;
@@ -118,13 +118,33 @@ fn pack(
         }
         words.push(word);
     }
-    Ok(words.into())
+    Ok(words)
 }
 
 /// A boolean for each of `rows`.
 #[inline(always)]
 pub(super) fn of_tests(rows: &[u32], mut test: impl FnMut(u32) -> Result<bool, RunError>) -> Results {
-    Column::new(Layout::Fixed(Scalar::Bool), pack(rows, |_, row| test(row))?, 0, rows.len())
+    Column::new(Layout::Fixed(Scalar::Bool), pack(rows, |_, row| test(row))?.into(), 0, rows.len())
+}
+
+/// As [`of_tests`], where a quick `sift` first rules out most rows. Two passes keep the branch between them from
+/// being mispredicted, and let the first one's loads overlap.
+#[inline(always)]
+pub(super) fn of_sifted_tests(
+    rows: &[u32],
+    sift: impl Fn(u32) -> Result<bool, RunError>,
+    test: impl Fn(u32) -> Result<bool, RunError>,
+) -> Results {
+    let mut words = pack(rows, |_, row| sift(row))?;
+    for (word, rows) in words.iter_mut().zip(rows.chunks(64)) {
+        let mut untested = *word;
+        while untested != 0 {
+            let bit = untested.trailing_zeros();
+            *word ^= u64::from(!test(rows[bit as usize])?) << bit;
+            untested &= untested - 1;
+        }
+    }
+    Column::new(Layout::Fixed(Scalar::Bool), words.into(), 0, rows.len())
 }
 
 /// A plain copy of `rows`, with their nulls.
@@ -159,7 +179,7 @@ pub(super) fn gather(column: &Column<'_>, rows: &[u32]) -> Results {
         }
     }?;
     match column.validity() {
-        Some(_) => copied.with_validity(pack(rows, |_, row| Ok(column.is_valid(row as usize)))?, 0),
+        Some(_) => copied.with_validity(pack(rows, |_, row| Ok(column.is_valid(row as usize)))?.into(), 0),
         None => Ok(copied),
     }
 }
@@ -178,5 +198,5 @@ fn gather_entries(column: &Column<'_>, rows: &[u32]) -> Results {
         return Ok(values);
     }
     let validity = pack(rows, |place, row| Ok(is_valid(&row) && values.is_valid(place)))?;
-    values.with_validity(validity, 0)
+    values.with_validity(validity.into(), 0)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arcweld_ir::{Column, HostFunction, Type};
 use memchr::memmem::Finder;
 
-use super::strings::{Strings, Text, starts_char};
+use super::strings::{Strings, starts_char};
 use super::{columns, unary_kernel};
 
 /// One place in a pattern.
@@ -46,11 +46,12 @@ pub fn matches(tokens: Vec<Token>) -> Arc<HostFunction> {
             let Some(needle) = pattern.longest_floating_literal() else {
                 return columns::of_tests(rows, |row| Ok(pattern.matches(strings.get(row)?.bytes())));
             };
-            let (mut search, decides) = (Search::new(needle), pattern.is_one_floating_literal());
-            columns::of_tests(rows, |row| {
-                let text = strings.get(row)?;
-                Ok(search.is_in(text) && (decides || pattern.matches(text.bytes())))
-            })
+            let needle = needle.needle();
+            columns::of_sifted_tests(
+                rows,
+                |row| Ok(strings.get(row)?.may_contain(needle)),
+                |row| Ok(pattern.matches(strings.get(row)?.bytes())),
+            )
         }
     })
 }
@@ -105,6 +106,7 @@ fn skip_chars(mut text: &[u8], count: usize) -> Option<&[u8]> {
 }
 
 /// What is left of `text` after pieces that match at its start.
+#[inline(always)]
 fn strip_pieces<'a>(pieces: &[Piece], text: &'a [u8]) -> Option<&'a [u8]> {
     pieces
         .iter()
@@ -125,6 +127,7 @@ impl Segment {
     }
 
     /// What is left of `text` before a match at its end.
+    #[inline(always)]
     fn strip_from_end<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
         self.0.iter().try_rfold(text, |text, piece| {
             let text = text.strip_suffix(piece.literal.needle())?;
@@ -134,6 +137,7 @@ impl Segment {
     }
 
     /// What is left of `text` after the first match.
+    #[inline(always)]
     fn strip_first_match<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
         let Some((first, later)) = self.0.split_first() else { return Some(text) };
         let mut text = skip_chars(text, first.skipped)?;
@@ -161,6 +165,7 @@ impl Pattern {
         Pattern { head, floating: segments.filter(|segment| !segment.0.is_empty()).collect(), tail }
     }
 
+    #[inline(always)]
     fn matches(&self, text: &[u8]) -> bool {
         let Some(text) = strip_pieces(&self.head.0, text) else { return false };
         let Some(tail) = &self.tail else { return text.is_empty() };
@@ -173,55 +178,5 @@ impl Pattern {
     fn longest_floating_literal(&self) -> Option<&Finder<'static>> {
         let literals = self.floating.iter().flat_map(|segment| &segment.0).map(|piece| &piece.literal);
         literals.filter(|literal| !literal.needle().is_empty()).max_by_key(|literal| literal.needle().len())
-    }
-
-    fn is_one_floating_literal(&self) -> bool {
-        let is_free = self.head.0.is_empty() && self.tail.as_ref().is_some_and(|tail| tail.0.is_empty());
-        is_free && matches!(&self.floating[..], [only] if matches!(only.0[..], [Piece { skipped: 0, .. }]))
-    }
-}
-
-/// A search for a literal in many strings.
-///
-/// Most strings are too short for vectors to pay, but they tend to follow one another in a buffer. So the search
-/// runs on past a string's end, and what it learns answers for the next ones. Positions here are addresses.
-struct Search<'a> {
-    needle: &'a Finder<'static>,
-    /// No match starts from here up to `next`.
-    clear_from: usize,
-    next: usize,
-    is_match_at_next: bool,
-    /// The end of the last string, and the start of the run of neighbours that it was in.
-    previous_end: usize,
-    run_start: usize,
-}
-
-impl<'a> Search<'a> {
-    const MAX_GAP_BYTES: usize = 256;
-
-    fn new(needle: &'a Finder<'static>) -> Self {
-        Search { needle, clear_from: 0, next: 0, is_match_at_next: false, previous_end: 0, run_start: 0 }
-    }
-
-    #[inline(always)]
-    fn is_in(&mut self, text: Text<'_>) -> bool {
-        let needle_len = self.needle.needle().len();
-        let Some(slack) = text.len.checked_sub(needle_len) else { return false };
-        let start = text.onward.as_ptr().addr();
-        if start.wrapping_sub(self.previous_end) > Self::MAX_GAP_BYTES {
-            self.run_start = start;
-        }
-        self.previous_end = start + text.len;
-        let is_known = self.clear_from <= start
-            && start <= self.next
-            && (self.is_match_at_next || start + slack < self.next);
-        if !is_known {
-            // Looking no further ahead than the run has come keeps the total work linear.
-            let reach = (self.previous_end - self.run_start + text.len).min(text.onward.len());
-            let found = self.needle.find(&text.onward[..reach]);
-            (self.clear_from, self.is_match_at_next) = (start, found.is_some());
-            self.next = start + found.unwrap_or(reach - needle_len + 1);
-        }
-        self.is_match_at_next && self.next <= start + slack
     }
 }

@@ -69,6 +69,19 @@ impl<'a> Text<'a> {
         self.word().map_or_else(|| self.bytes().is_ascii(), |word| word & HIGH_BITS == 0)
     }
 
+    /// False only if it lacks `needle`, which is not empty. Three of the needle's bytes are compared at every
+    /// position at once, which on a short string costs less than starting a search.
+    #[inline(always)]
+    pub fn may_contain(self, needle: &[u8]) -> bool {
+        let positions = (self.len + 1).saturating_sub(needle.len());
+        if positions <= WINDOW {
+            return has_probes(self.onward, positions, needle).unwrap_or(true);
+        }
+        positions > 2 * WINDOW
+            || has_probes(self.onward, WINDOW, needle).unwrap_or(true)
+                | has_probes(&self.onward[WINDOW..], positions - WINDOW, needle).unwrap_or(true)
+    }
+
     /// The count of its characters.
     #[inline(always)]
     pub fn chars(self) -> usize {
@@ -105,6 +118,21 @@ impl<'a> Text<'a> {
         let mut starts = self.bytes().iter().enumerate().filter(|(_, byte)| starts_char(**byte));
         starts.nth_back(chars - 1).map_or(0, |(at, _)| at)
     }
+}
+
+/// Whether the needle's first, middle and last bytes match at one of the first positions. `None` near a buffer's end.
+#[inline(always)]
+fn has_probes(bytes: &[u8], positions: usize, needle: &[u8]) -> Option<bool> {
+    let (middle, last) = (needle.len() / 2, needle.len() - 1);
+    let c = bytes.get(last..)?.first_chunk::<WINDOW>()?;
+    let (a, b) = (bytes.first_chunk::<WINDOW>()?, bytes[middle..].first_chunk::<WINDOW>()?);
+    let mask = MASKS[WINDOW - positions..].first_chunk::<WINDOW>()?;
+    let (x, y, z) = (needle[0], needle[middle], needle[last]);
+    let mut matches = 0u8;
+    for at in 0..WINDOW {
+        matches += u8::from((a[at] ^ x) | (b[at] ^ y) | (c[at] ^ z) == 0) & mask[at];
+    }
+    Some(matches != 0)
 }
 
 /// The strings of a plain column.

@@ -197,11 +197,15 @@ fn the_calendar_is_exact() {
     check_sql(&batch, parts.map(|part| format!("date_part('{part}', d)")).into_iter().chain(sums));
 }
 
-/// A search runs on from one string into the next, so matches must not leak between neighbours.
+/// A search reads on past a string's end, so matches must not leak between neighbours.
 #[test]
 fn like_keeps_rows_apart() {
     let mut random = Random(7);
-    let text = |_| (0..random.below(24)).map(|_| random.pick(&["a", "a", "b", "c", "é"])).collect::<String>();
+    let text = |_| {
+        (0..random.pick(&[0, 2, 5, 9, 20, 44, 84, 110]))
+            .map(|_| random.pick(&["a", "a", "b", "c", "é"]))
+            .collect::<String>()
+    };
     let texts: StringArray = (0..1100).map(text).map(Some).collect();
     let patterns = ["%abc%", "%aaaaaa%", "%b%", "%ab%ba%", "a%c_é%b", "%_a_a_%", "%__"];
     for encoding in [DataType::Utf8, DataType::Utf8View] {
