@@ -143,7 +143,7 @@ impl<'a> Emitter<'a> {
                 let call = self.call(callee, arguments, Some(ty));
                 Held::One(self.cursor.func.dfg.first_result(call))
             }
-            Inst::Store(..) => unreachable!("`{inst}` has no result"),
+            Inst::Store(..) | Inst::Prefetch(..) => unreachable!("`{inst}` has no result"),
         }
     }
 
@@ -151,7 +151,7 @@ impl<'a> Emitter<'a> {
         match *inst {
             Inst::Store(address, offset, value) => self.store(value, self.scalar(address), offset),
             Inst::Call(callee, ref arguments) => _ = self.call(callee, arguments, None),
-            // The other instructions have no effect.
+            // Cranelift cannot prefetch, and the other instructions have no effect.
             _ => {}
         }
     }

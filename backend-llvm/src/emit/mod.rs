@@ -176,7 +176,7 @@ impl<'ctx> Emitter<'_, 'ctx> {
                 self.cast(InstructionOpcode::PtrToInt, pointer.into(), ty)
             }
             Inst::Call(callee, ref arguments) => result(self.call(callee, arguments, Some(ty))?),
-            Inst::Store(..) => Err(format!("`{inst}` has no result").into()),
+            Inst::Store(..) | Inst::Prefetch(..) => Err(format!("`{inst}` has no result").into()),
         }
     }
 
@@ -184,6 +184,16 @@ impl<'ctx> Emitter<'_, 'ctx> {
         match *inst {
             Inst::Store(address, offset, value) => {
                 self.builder.build_store(self.pointer(address, offset)?, self.get(value))?.set_alignment(1)?
+            }
+            Inst::Prefetch(address, offset) => {
+                let pointer = self.pointer(address, offset)?;
+                let [read, second_level, data] =
+                    [0, 2, 1].map(|n| self.context.i32_type().const_int(n, false).into());
+                self.call_intrinsic(
+                    "llvm.prefetch",
+                    &[pointer.get_type().into()],
+                    &[pointer.into(), read, second_level, data],
+                )?;
             }
             Inst::Call(callee, ref arguments) => _ = self.call(callee, arguments, None)?,
             _ => {}
@@ -257,10 +267,19 @@ impl<'ctx> Emitter<'_, 'ctx> {
         types: &[BasicTypeEnum<'ctx>],
         arguments: &[BasicValueEnum<'ctx>],
     ) -> Emitted<'ctx> {
+        result(self.call_intrinsic(name, types, arguments)?)
+    }
+
+    fn call_intrinsic(
+        &self,
+        name: &str,
+        types: &[BasicTypeEnum<'ctx>],
+        arguments: &[BasicValueEnum<'ctx>],
+    ) -> Result<CallSiteValue<'ctx>, Error> {
         let declared = Intrinsic::find(name).and_then(|found| found.get_declaration(self.output, types));
         let declared = declared.ok_or_else(|| format!("LLVM has no {name}"))?;
         let arguments: Vec<_> = arguments.iter().map(|&argument| argument.into()).collect();
-        result(self.builder.build_call(declared, &arguments, "")?)
+        Ok(self.builder.build_call(declared, &arguments, "")?)
     }
 }
 

@@ -54,27 +54,38 @@ impl Lowering<'_> {
         self.unary(op, x)
     }
 
-    /// Calls a function of floats on each lane. A loop keeps the code small, and a call saves no registers anyway.
-    fn call_each_lane(&self, function: Callee, arguments: &[Value]) -> Value {
+    /// Runs scalar code on each lane of some values of one type. A loop keeps the code small, and the calls that
+    /// this is for save no vector registers anyway.
+    pub fn each_lane(&self, arguments: &[Value], code: impl FnOnce(&[Value]) -> Vec<Value>) -> Vec<Value> {
         let ty = self.ty(arguments[0]);
         if !ty.is_vector() {
-            return self.call(ty, function, arguments);
+            return code(arguments);
         }
-        let (one, stride) = (ty.lane.times(1), ty.lane.bits() as usize / 8);
+        let stride = ty.lane.bits() as usize / 8;
         let bytes = stride * usize::from(ty.lanes);
         let lanes = self.scratch(bytes * arguments.len());
         arguments
             .iter()
             .enumerate()
             .for_each(|(index, argument)| self.store(lanes, index * bytes, *argument));
+        let mut count = 0;
         self.count((0, bytes, stride), &Val::unit(), |offset, unit| {
             let lane = self.add(lanes, offset);
-            let arguments: Vec<_> =
-                (0..arguments.len()).map(|index| self.load(one, lane, index * bytes)).collect();
-            self.store(lane, 0, self.call(one, function, &arguments));
+            let results = code(
+                &(0..arguments.len())
+                    .map(|index| self.load(ty.lane.times(1), lane, index * bytes))
+                    .collect::<Vec<_>>(),
+            );
+            // They take the places of the arguments, which are at least as many.
+            results.iter().enumerate().for_each(|(index, result)| self.store(lane, index * bytes, *result));
+            count = results.len();
             unit
         });
-        self.load(ty, lanes, 0)
+        (0..count).map(|index| self.load(ty, lanes, index * bytes)).collect()
+    }
+
+    fn call_each_lane(&self, function: Callee, arguments: &[Value]) -> Value {
+        self.each_lane(arguments, |arguments| vec![self.call(self.ty(arguments[0]), function, arguments)])[0]
     }
 
     /// Any binary operator but `compare`, on operands that are not optional.

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use arcweld_ir::{BinaryOp, Builder, ErrorKind, Fold, MergeOp, SIMD_LANES, Type};
+use arcweld_ir::{BinaryOp, Builder, ErrorKind, Fold, MergeOp, SIMD_LANES, Scalar, Type};
 
 use super::memory::len_offset;
 use super::val::Val;
@@ -109,6 +109,10 @@ impl Lowering<'_> {
     /// vecmerger has none, and its elements came from outside, so that they are not yet normalized.
     pub fn fold_in_memory(&self, fold: &Fold, field: &Field, record: Value, item: &Val, pool: Option<Value>) {
         for (((ty, op), leaf), item) in fold.leaves().zip(field.leaves()).zip(item.leaves()) {
+            if (ty, op) == (&Type::Scalar(Scalar::I128), MergeOp::Add) {
+                self.wide_add_to(record, leaf.offset, item);
+                continue;
+            }
             let total = self.read(&leaf.shape, record, leaf.offset);
             let total = if pool.is_some() { total } else { self.normalized(ty, op, &total) };
             self.write(&leaf.shape, record, leaf.offset, &self.fold_leaf(ty, op, &total, item, pool));
@@ -176,8 +180,9 @@ impl Lowering<'_> {
                 let (batcher, len) = builder.pair();
                 Val::Pair(batcher, self.append_row(row, batcher, len, item))
             }
-            Builder::DictMerger(_, fold) => {
-                self.merge_by_key(&shape, fold, builder.one(), &item.fields()[0], &item.fields()[1]);
+            Builder::DictMerger(..) => {
+                let entry = self.entry_to_fold(&shape, builder.one(), &item.fields()[0]);
+                self.fold_into_entry(&shape, builder.one(), entry, &item.fields()[1]);
                 builder.clone()
             }
             Builder::GroupMerger(..) => {

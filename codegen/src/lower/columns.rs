@@ -7,6 +7,8 @@ use arcweld_ir::{ColumnType, Encoding, ErrorKind, RunError, Scalar, Type};
 
 use super::Lowering;
 use super::val::{Val, lane_of};
+use crate::runtime::BLOCK_ROWS;
+use crate::runtime::cells::cell_bytes;
 use crate::runtime::column::{Bitmap, RawColumn};
 use crate::runtime::host::RowBuffer;
 use crate::runtime::vectors::Slice;
@@ -33,6 +35,8 @@ pub(super) struct ColumnReader {
     values: Value,
     pub booleans: Option<Bits>,
     pub validity: Option<Bits>,
+    /// Whether all its views are known to hold their whole strings.
+    pub has_short_views: bool,
     /// The start and the length of [`RawColumn::data`].
     data: (Value, Value),
     /// A dictionary's entries, and how many there are.
@@ -79,6 +83,7 @@ impl Lowering<'_> {
             validity: ty.nullable.then(|| bits(offset_of!(RawColumn, validity))),
             data: (field(offset_of!(RawColumn, data.start)), field(offset_of!(RawColumn, data.len))),
             entries,
+            has_short_views: false,
         }
     }
 
@@ -114,6 +119,22 @@ impl Lowering<'_> {
                     ),
                 )
             }
+        }
+    }
+
+    /// Starts to load a vector of elements, one block after `index`.
+    pub fn prefetch_next_block(&self, reader: &Reader, index: Value) {
+        const LINE_BYTES: usize = 64;
+        let (start, stride) = match reader {
+            Reader::Vector { start, element } => (*start, element.size),
+            Reader::Column(column) if column.booleans.is_none() => {
+                (column.values, cell_bytes(column.ty.encoding))
+            }
+            _ => return,
+        };
+        let address = self.element(start, index, stride);
+        for line in (0..stride * usize::from(self.unit.machine_lanes)).step_by(LINE_BYTES) {
+            self.prefetch(address, BLOCK_ROWS * stride + line);
         }
     }
 
@@ -183,7 +204,9 @@ impl Lowering<'_> {
             ),
             (None, Encoding::Views) => {
                 let view = self.read_pairs(1, self.element(column.values, index, 16), 0);
-                self.resolve_view(column, &view.map(&mut |word| unless_null(word)))
+                let view = view.map(&mut |word| unless_null(word));
+                self.short_strings.borrow_mut().extend(column.has_short_views.then_some(view.pair().0));
+                self.resolve_view(column, &view)
             }
             (None, offsets) => {
                 let (lane, stride) =

@@ -27,7 +27,7 @@ mod wide;
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -135,6 +135,8 @@ struct Lowering<'a> {
     /// How many loops of the IR are around the current expression.
     loop_depth: Cell<usize>,
     nest: RefCell<Nest>,
+    /// The heads of the strings that are known to be short.
+    short_strings: RefCell<HashSet<Value>>,
     /// The block that returns each status of failure.
     failures: RefCell<Vec<(i64, BlockId)>>,
 }
@@ -161,6 +163,7 @@ impl<'a> Lowering<'a> {
             guard: Cell::new(None),
             loop_depth: Cell::new(0),
             nest: RefCell::default(),
+            short_strings: RefCell::default(),
             failures: RefCell::default(),
         };
         (lowering, params)

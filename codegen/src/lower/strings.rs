@@ -53,8 +53,12 @@ impl Lowering<'_> {
     }
 
     pub fn is_long(&self, string: &Val) -> Value {
-        let len = self.resize(Lane::I32, string.pair().0);
-        self.ult(INLINE_BYTES, len)
+        let head = string.pair().0;
+        if self.short_strings.borrow().contains(&head) {
+            self.truth(false)
+        } else {
+            self.ult(INLINE_BYTES, self.resize(Lane::I32, head))
+        }
     }
 
     pub fn strings_equal(&self, a: &Val, b: &Val) -> Value {

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use arcweld_ir::{ErrorKind, Fold, Op, Scalar, Type};
+use arcweld_ir::{ErrorKind, Op, Scalar, Type};
 
 use super::val::Val;
 use super::{Lowering, callee};
@@ -113,8 +113,12 @@ impl Lowering<'_> {
         if word_key(key).is_some() { self.ne(self.directory(table).span, 0) } else { self.truth(false) }
     }
 
+    pub fn first_entry(&self, table: Value) -> Value {
+        self.load_word(table, offset_of!(Table, entries.block.address))
+    }
+
     fn entry_address(&self, table: Value, entry: &Shape, index: Value) -> Value {
-        self.element(self.load_word(table, offset_of!(Table, entries.block.address)), index, entry.size)
+        self.element(self.first_entry(table), index, entry.size)
     }
 
     /// The address of a key's entry by a hashed directory, or else `missing`.
@@ -224,17 +228,22 @@ impl Lowering<'_> {
         self.rarely(self.eq(found.one(), 0), insert, || found.clone()).one()
     }
 
-    pub fn merge_by_key(&self, builder: &Shape, fold: &Fold, table: Value, key: &Val, item: &Val) {
-        let value = builder.inner().value();
+    /// The address of a key's entry in a dictmerger.
+    pub fn entry_to_fold(&self, builder: &Shape, table: Value, key: &Val) -> Value {
+        let (fold, value) = (builder.builder().fold().expect("a dictmerger folds"), builder.inner().value());
         let start = |entry| self.write(&value.shape, entry, value.offset, &self.identity(fold, 1));
-        let entry = self.entry(table, builder.inner(), key, start);
+        self.entry(table, builder.inner(), key, start)
+    }
+
+    pub fn fold_into_entry(&self, builder: &Shape, table: Value, entry: Value, item: &Val) {
+        let (fold, value) = (builder.builder().fold().expect("a dictmerger folds"), builder.inner().value());
         self.fold_in_memory(fold, value, entry, item, Some(self.add(table, offset_of!(Table, strings))));
     }
 
     pub fn group_by_key(&self, builder: &Shape, table: Value, key: &Val, item: &Val) {
         let record = builder.log_record().expect("a groupmerger has a log");
         let entry = self.entry(table, builder.inner(), key, |_| {});
-        let entry_offset = self.sub(entry, self.load_word(table, offset_of!(Table, entries.block.address)));
+        let entry_offset = self.sub(entry, self.first_entry(table));
         let item = self.kept(&record.value().shape.ty, item, self.add(table, offset_of!(Table, strings)));
         let (log, len) =
             (self.add(table, offset_of!(Table, log)), self.load_word(table, offset_of!(Table, log.len)));

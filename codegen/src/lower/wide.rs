@@ -66,19 +66,47 @@ impl Lowering<'_> {
         Val::Pair(low, self.binary(op, high, self.resize(Lane::I64, carries)))
     }
 
+    /// Adds to an `i128` in memory. Its high half is left alone unless it changes, as it seldom does.
+    pub fn wide_add_to(&self, address: Value, offset: usize, term: &Val) {
+        let (low, carry) = self
+            .wide_sum(Binary::Add, &Val::Pair(self.load_word(address, offset), self.word(0)), term)
+            .pair();
+        self.store(address, offset, low);
+        self.when_rarely(self.ne(carry, 0), || {
+            self.store(address, offset + 8, self.add(self.load_word(address, offset + 8), carry))
+        });
+    }
+
     fn wide_checked_product(&self, a: &Val, b: &Val) -> Val {
+        let (a_low, b_low) = (a.pair().0, b.pair().0);
         let in_full = || {
             let product = self.scratch(16);
-            let overflows = self.call(
-                Ty::WORD,
-                callee!(math::multiply_i128),
-                &[a.parts(), b.parts(), vec![product]].concat(),
-            );
-            self.raise_if(self.ne(overflows, 0), ErrorKind::Overflow);
-            self.read_pairs(1, product, 0)
+            let results = self.each_lane(&[a.parts(), b.parts()].concat(), |halves| {
+                let overflows =
+                    self.call(Ty::WORD, callee!(math::multiply_i128), &[halves, &[product]].concat());
+                [self.read_pairs(1, product, 0).parts(), vec![overflows]].concat()
+            });
+            self.raise_if(self.ne(results[2], 0), ErrorKind::Overflow);
+            Val::Pair(results[0], results[1])
         };
-        let widened = |val: &Val| self.resize_signed(Lane::I128, val.pair().0);
-        self.rarely(self.any_is_wide(&[a, b]), in_full, || self.halves(self.mul(widened(a), widened(b))))
+        let of_words = || match self.ty(a_low).is_vector() {
+            true => self.product_by_quarters(a_low, b_low),
+            false => self.halves(
+                self.mul(self.resize_signed(Lane::I128, a_low), self.resize_signed(Lane::I128, b_low)),
+            ),
+        };
+        self.rarely(self.under_guard(self.any_is_wide(&[a, b])), in_full, of_words)
+    }
+
+    /// The whole product of signed words, from the 32-bit multiplications that vectors have.
+    fn product_by_quarters(&self, a: Value, b: Value) -> Val {
+        let (low, high) = (|word| self.and(word, u32::MAX), |word| self.ushr(word, 32));
+        let lowest = self.mul(low(a), low(b));
+        let first = self.add(self.mul(high(a), low(b)), high(lowest));
+        let second = self.add(self.mul(low(a), high(b)), low(first));
+        let unsigned = self.add(self.add(self.mul(high(a), high(b)), high(first)), high(second));
+        let for_signs = self.add(self.and(self.sshr(a, 63), b), self.and(self.sshr(b, 63), a));
+        Val::Pair(self.or(self.shl(second, 32), low(lowest)), self.sub(unsigned, for_signs))
     }
 
     /// A constant count works on vectors too.

@@ -3,6 +3,7 @@
 use arcweld_ir::{Column, Layout};
 
 use super::context::Context;
+use super::strings::INLINE_BYTES;
 use super::vectors::Slice;
 
 #[repr(C)]
@@ -85,6 +86,16 @@ impl Context {
         // SAFETY: the context keeps the column at least as long as what it keeps after it.
         self.keep(RawColumn::new(unsafe { &*column }))
     }
+}
+
+/// Gives 1 if each of `count` views from `first` on holds its whole string.
+pub(crate) unsafe extern "C" fn views_are_short(column: &RawColumn, first: usize, count: usize) -> usize {
+    // SAFETY: the module's contract.
+    let views = unsafe { std::slice::from_raw_parts(column.values.cast::<[u8; 16]>().add(first), count) };
+    let len = |view: &[u8; 16]| u64::from(u128::from_le_bytes(*view) as u32);
+    // Adding this carries into bit 4 just for the long ones, and an `or` vectorizes where `max` may not.
+    let bias = 15 - INLINE_BYTES as u64;
+    usize::from(views.chunks(64).all(|views| views.iter().fold(0, |all, view| all | (len(view) + bias)) < 16))
 }
 
 pub(crate) unsafe extern "C" fn slice_column(

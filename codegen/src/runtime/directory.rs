@@ -84,7 +84,26 @@ impl Directory {
     }
 
     pub fn hashed(keys: usize, meter: &Arc<Meter>) -> Result<Directory> {
-        Ok(Directory::new(Block::zeroed(slots_for(keys), 4, meter)?, slots_for(keys) - 1, 0, 0, meter))
+        Directory::with_slots(slots_for(keys), meter)
+    }
+
+    fn with_slots(count: usize, meter: &Arc<Meter>) -> Result<Directory> {
+        Ok(Directory::new(Block::zeroed(count, 4, meter)?, count - 1, 0, 0, meter))
+    }
+
+    /// A larger directory, if a hash's first slot is taken in a hashed one of so few keys that each is hot.
+    pub fn avoiding_collision(
+        &self,
+        hash: u64,
+        keys: usize,
+        meter: &Arc<Meter>,
+    ) -> Result<Option<Directory>> {
+        const FEW_KEYS: usize = 32;
+        const MOST_SLOTS: usize = 1 << 12;
+        let collides = keys <= FEW_KEYS && self.span == 0 && self.slot(hash as usize & self.mask) != 0;
+        (collides && self.mask + 1 < MOST_SLOTS)
+            .then(|| Directory::with_slots(2 * (self.mask + 1), meter))
+            .transpose()
     }
 
     /// It has room to grow on both sides, mostly above, so that it is seldom rebuilt.

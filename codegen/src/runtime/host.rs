@@ -56,7 +56,7 @@ impl CallSite {
         selection: &[u32],
     ) -> Result<Vector<'static>> {
         let selected = selection.iter().map(|&row| row as usize);
-        // SAFETY: the module's contract: the selected rows were written.
+        // SAFETY: the module's contract: the selected rows were written. A host function cannot keep its block.
         unsafe {
             if let Some(cells) = buffer.cells(context) {
                 return Ok(cells.export(rows, selected.map(|row| (row, row)))?.into());
@@ -68,7 +68,7 @@ impl CallSite {
             };
             let mut items = vec![filler; rows];
             for row in selected.filter(|&row| buffer.flags(context).is_none_or(|flags| get(flags.at(row)))) {
-                items[row] = Exporter::copying().read(&buffer.payload, buffer.values(context).at(row))?;
+                items[row] = Exporter::lending().read(&buffer.payload, buffer.values(context).at(row))?;
             }
             Ok(Vector::Items(items.into()))
         }

@@ -202,6 +202,8 @@ pub(crate) struct Exporter {
     blocks: BTreeMap<usize, Block>,
     /// Those that were taken, which other values may still point into.
     taken: Vec<Bytes>,
+    /// Whether numbers are borrowed where they lie.
+    lends: bool,
 }
 
 impl Exporter {
@@ -209,7 +211,12 @@ impl Exporter {
     const LARGE_BYTES: usize = 16 << 10;
 
     pub fn copying() -> Exporter {
-        Exporter { blocks: BTreeMap::new(), taken: Vec::new() }
+        Exporter { blocks: BTreeMap::new(), taken: Vec::new(), lends: false }
+    }
+
+    /// One for values that are dropped before the memory that they are read from, whatever their type says.
+    pub unsafe fn lending() -> Exporter {
+        Exporter { lends: true, ..Exporter::copying() }
     }
 
     /// One that takes the large vectors of a finished run.
@@ -223,7 +230,7 @@ impl Exporter {
             (block.size() >= Self::LARGE_BYTES)
                 .then(|| (block.address() as usize, std::mem::replace(block, Block::empty(&context.meter))))
         });
-        Exporter { blocks: blocks.collect(), taken: Vec::new() }
+        Exporter { blocks: blocks.collect(), ..Exporter::copying() }
     }
 
     pub unsafe fn read(&mut self, shape: &Shape, from: *const u8) -> Result<Value<'static>> {
@@ -256,7 +263,7 @@ impl Exporter {
             match element.ty {
                 Type::Scalar(scalar) if scalar != Scalar::Bool => {
                     let bytes = self.numbers(slice.start, slice.len * element.size)?;
-                    Ok(Column::new(Layout::Fixed(scalar), Buffer::Shared(bytes), 0, slice.len)?.into())
+                    Ok(Column::new(Layout::Fixed(scalar), bytes, 0, slice.len)?.into())
                 }
                 _ => Ok(Vector::Items(
                     slice.elements(element).map(|at| self.read(element, at)).collect::<Result<_>>()?,
@@ -265,16 +272,19 @@ impl Exporter {
         }
     }
 
-    unsafe fn numbers(&mut self, start: *const u8, len_bytes: usize) -> Result<Bytes> {
+    unsafe fn numbers(&mut self, start: *const u8, len_bytes: usize) -> Result<Buffer<'static>> {
         // SAFETY: the module's contract, so the bytes are initialized.
         unsafe {
+            if self.lends && len_bytes > 0 {
+                return Ok(Buffer::Borrowed(std::slice::from_raw_parts(start, len_bytes)));
+            }
             if let Some(block) = self.blocks.remove(&(start as usize)) {
                 self.taken.push(block.into_bytes(len_bytes));
-                return Ok(self.taken[self.taken.len() - 1].clone());
+                return Ok(Buffer::Shared(self.taken[self.taken.len() - 1].clone()));
             }
             let copy = Block::new(len_bytes, 1, &Meter::new(None))?;
             copy.address().copy_from_nonoverlapping(start, len_bytes);
-            Ok(copy.into_bytes(len_bytes))
+            Ok(Buffer::Shared(copy.into_bytes(len_bytes)))
         }
     }
 

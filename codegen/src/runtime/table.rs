@@ -114,6 +114,9 @@ impl Table {
             };
             self.reindex(directory);
         }
+        while let Some(sparser) = self.directory.avoiding_collision(self.hash(locator), len, &self.meter)? {
+            self.reindex(sparser);
+        }
         let entry = self.entries.push()?;
         if self.word_key.is_none() {
             // SAFETY: the entry starts with its hash.

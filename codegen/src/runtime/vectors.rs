@@ -113,7 +113,7 @@ pub(crate) unsafe extern "C" fn serialize(
     // SAFETY: the module's contract.
     let outcome = unsafe {
         let serialized =
-            Exporter::copying().read(value, address).and_then(|read| wire::serialize(&read, &value.ty));
+            Exporter::lending().read(value, address).and_then(|read| wire::serialize(&read, &value.ty));
         serialized.and_then(|serialized| marshal::write_owned(context, bytes, serialized.into(), address))
     };
     context.succeed(outcome)

@@ -37,6 +37,7 @@ impl Display for Inst {
             Inst::Const(bits) => return write!(f, "const {bits:#x}"),
             Inst::Load(address, offset) => return write!(f, "load [{address}{offset:+}]"),
             Inst::Store(address, offset, value) => return write!(f, "store [{address}{offset:+}], {value}"),
+            Inst::Prefetch(address, offset) => return write!(f, "prefetch [{address}{offset:+}]"),
             Inst::Extract(vector, lane) => return write!(f, "extract {vector}[{lane}]"),
             Inst::Unzip(a, b, first) => return write!(f, "unzip {a}, {b}, {first}"),
             Inst::FunctionAddress(function) => return write!(f, "address function{}", function.0),

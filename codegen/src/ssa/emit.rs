@@ -372,6 +372,11 @@ impl Emitter {
         self.push(self.current_block(), None, Inst::Store(address, offset, value));
     }
 
+    pub fn prefetch(&self, address: Value, offset: usize) {
+        let (address, offset) = self.displaced(address, offset);
+        self.push(self.current_block(), None, Inst::Prefetch(address, offset));
+    }
+
     pub fn call(&self, result: Ty, callee: Callee, arguments: &[Value]) -> Value {
         self.emit(result, Inst::Call(callee, arguments.to_vec()))
     }

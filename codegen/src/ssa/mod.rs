@@ -235,6 +235,8 @@ pub enum Inst {
     Gather(Value, Value),
     /// Writes just the second value's bytes, at an address plus an offset. No result.
     Store(Value, i32, Value),
+    /// Hints that an address plus an offset will be read. It may do nothing, and never faults. No result.
+    Prefetch(Value, i32),
     /// The address of a function of this module.
     FunctionAddress(FunctionId),
     /// Calls the runtime. The arguments, and the result if there is one, are scalar `I64`, `F32` or `F64`.
@@ -322,6 +324,7 @@ impl Inst {
             | Inst::Extract(a, _)
             | Inst::MaskToBits(a)
             | Inst::BitsToMask(a)
+            | Inst::Prefetch(a, _)
             | Inst::Load(a, _) => vec![a],
             Inst::Binary(_, a, b)
             | Inst::Compare(_, a, b)

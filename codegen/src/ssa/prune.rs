@@ -3,7 +3,7 @@
 use super::{BlockId, Exit, Function, Inst, Target, Value};
 
 fn has_effect(inst: &Inst) -> bool {
-    matches!(inst, Inst::Store(..) | Inst::Call(..))
+    matches!(inst, Inst::Store(..) | Inst::Prefetch(..) | Inst::Call(..))
 }
 
 /// Whether each value reaches an effect, a branch or the result.

@@ -18,7 +18,7 @@ use crate::runtime::BLOCK_ROWS;
 use crate::runtime::bits::BlockBits;
 use crate::runtime::column::RawColumn;
 use crate::runtime::host::RowBuffer;
-use crate::ssa::{Lane, Value};
+use crate::ssa::{Lane, Ty, Value};
 
 /// The rows of a block that are still live.
 #[derive(Clone, Copy)]
@@ -28,6 +28,9 @@ pub(super) enum Rows {
     /// Those in a list of `u32`.
     Listed { list: Value, count: Value },
 }
+
+/// Where the workspace has a bit for each row that is live; or `None` if all are.
+pub(super) type Mask = Option<usize>;
 
 #[derive(Clone)]
 enum Input {
@@ -50,6 +53,8 @@ pub(super) struct Block<'a> {
     inputs: RefCell<HashMap<Symbol, Input>>,
     /// The variables that the body takes from outside the loop.
     outer: HashSet<Symbol>,
+    /// The variables whose strings the current kernel may take to be short.
+    short_views: RefCell<HashSet<Symbol>>,
 }
 
 impl<'a> std::ops::Deref for Block<'a> {
@@ -78,7 +83,15 @@ impl<'a> Block<'a> {
             .filter(|symbol| lowering.bound(symbol).is_some())
             .map(|&symbol| symbol.clone())
             .collect();
-        let block = Block { lowering, body, start, len, inputs: RefCell::default(), outer };
+        let block = Block {
+            lowering,
+            body,
+            start,
+            len,
+            inputs: RefCell::default(),
+            outer,
+            short_views: RefCell::default(),
+        };
         for (param, source) in body.sources.iter().filter(|(param, _)| used.contains(&param.symbol)) {
             let input = block.input(source);
             block.inputs.borrow_mut().insert(param.symbol.clone(), input);
@@ -133,7 +146,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    fn access(&self, symbol: &Symbol) -> Option<Access> {
+    pub fn access(&self, symbol: &Symbol) -> Option<Access> {
         let of_records =
             |ty: &Type| if matches!(ty, Type::Scalar(_)) { Access::Lanes } else { Access::OneRow };
         Some(match self.inputs.borrow().get(symbol)? {
@@ -155,9 +168,39 @@ impl<'a> Block<'a> {
     pub fn vectorizes(&self, expr: &Expr, lanes: Lanes) -> bool {
         Vectorizer {
             builder: self.body.builder.symbol.clone(),
+            machine_lanes: self.unit.machine_lanes,
             access: |symbol: &Symbol| self.access(symbol),
         }
         .accepts(expr, lanes)
+    }
+
+    /// Lowers a kernel twice if `expr` reads string views: once for blocks where all of those are short, so that
+    /// a string is just two words.
+    pub fn by_string_length(&self, expr: &Expr, rows: Rows, kernel: impl Fn() -> Val) -> Val {
+        let is_view = |symbol: &&Symbol| self.access(symbol) == Some(Access::Views);
+        let mut seen = HashSet::new();
+        let views = variables(expr).filter(is_view).filter(|symbol| seen.insert(*symbol));
+        let views: Vec<_> = views.filter_map(|symbol| Some((symbol.clone(), self.column(symbol)?))).collect();
+        // Looking at every view pays only if a good part of the rows is live.
+        let is_worthwhile =
+            self.and(self.truth(!views.is_empty()), self.ule(self.len, self.mul(self.as_list(rows).1, 4)));
+        let are_short = views.iter().fold(is_worthwhile, |all, (_, column)| {
+            let check = || {
+                self.ne(
+                    self.call(Ty::WORD, callee!(column::views_are_short), &[*column, self.start, self.len]),
+                    0,
+                )
+                .into()
+            };
+            self.either(all, check, || self.truth(false).into()).one()
+        });
+        let for_short = || {
+            self.short_views.replace(views.iter().map(|(symbol, _)| symbol.clone()).collect());
+            let result = kernel();
+            self.short_views.take();
+            result
+        };
+        self.either(are_short, for_short, &kernel)
     }
 
     /// The most bytes that an expression reads from one input for each row.
@@ -172,6 +215,33 @@ impl<'a> Block<'a> {
     /// Opens the inputs that some expressions use, and gives a function that binds them for a row. Each kernel
     /// opens its own, so that no register holds an address across the others.
     pub fn open_inputs<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> impl Fn(Value) {
+        let opened = self.readers(exprs);
+        move |row| {
+            for (symbol, reader, strided) in &opened {
+                let index =
+                    strided.as_ref().map_or(row, |source| self.position(source, self.add(self.start, row)));
+                self.bind_element(symbol, reader, index);
+            }
+        }
+    }
+
+    /// Gives a function that prefetches, for a vector of rows, what some expressions will read in the next block.
+    /// Kernels take turns, so the hardware's own prefetcher would idle during most of them.
+    pub fn open_prefetches<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> impl Fn(Value) {
+        let opened = self.readers(exprs);
+        move |row| {
+            opened
+                .iter()
+                .filter(|opened| opened.2.is_none())
+                .for_each(|opened| self.prefetch_next_block(&opened.1, row))
+        }
+    }
+
+    /// A reader for each input, with its source if that is strided.
+    fn readers<'e>(
+        &self,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+    ) -> Vec<(Symbol, Rc<Reader>, Option<Source>)> {
         let mut seen = HashSet::new();
         let used = exprs.into_iter().flat_map(variables).filter(|symbol| seen.insert(*symbol));
         let open = |symbol: &Symbol| {
@@ -180,6 +250,7 @@ impl<'a> Block<'a> {
                     let mut reader = self.open(&source, self.position(&source, self.start));
                     if let Reader::Column(column) = &mut reader {
                         (column.booleans, column.validity) = (booleans, validity);
+                        column.has_short_views = self.short_views.borrow().contains(symbol);
                     }
                     (reader, None)
                 }
@@ -188,14 +259,7 @@ impl<'a> Block<'a> {
             };
             Some((symbol.clone(), Rc::new(reader), strided))
         };
-        let opened: Vec<_> = used.filter_map(open).collect();
-        move |row| {
-            for (symbol, reader, strided) in &opened {
-                let index =
-                    strided.as_ref().map_or(row, |source| self.position(source, self.add(self.start, row)));
-                self.bind_element(symbol, reader, index);
-            }
-        }
+        used.filter_map(open).collect()
     }
 
     /// A kernel that runs `step` for each live row, with the inputs of `expr` bound.

@@ -3,7 +3,7 @@
 use arcweld_ir::{Expr, NullPolicy, Type};
 
 use super::ahead::{self, Call, Prefetch, Prepared};
-use super::block::{Block, Rows};
+use super::block::{Block, Mask, Rows};
 use super::plan::Filter;
 use super::vectorize::{Lanes, is_narrow};
 use crate::lower::callee;
@@ -61,7 +61,11 @@ impl Block<'_> {
             unit
         };
         let exprs = || filters.iter().map(|filter| &filter.expr);
-        self.each_vector(exprs(), &Val::unit(), step);
+        let prefetch = self.open_prefetches(exprs());
+        self.each_vector(exprs(), &Val::unit(), |row, unit| {
+            prefetch(row);
+            step(row, unit)
+        });
         let bind = self.open_inputs(exprs());
         self.count((self.vector_rows(), self.len, 1), &Val::unit(), |row, unit| {
             bind(row);
@@ -71,7 +75,7 @@ impl Block<'_> {
     }
 
     /// Writes the bits from `row` on. Rows come in order, so later bits of the same byte do not matter.
-    fn write_bits(&self, mask: usize, row: Value, truths: Value) {
+    pub fn write_bits(&self, mask: usize, row: Value, truths: Value) {
         let (address, bits) = (self.add(self.workspace, self.ushr(row, 3)), self.mask_bits(truths));
         let stored = match self.ty(truths).lanes {
             16 => self.resize(Lane::I16, bits),
@@ -86,8 +90,40 @@ impl Block<'_> {
         self.store(address, mask, stored);
     }
 
-    /// Lists the rows from `start` on that have their bit set.
-    pub fn masked_rows(&self, mask: usize, start: Value) -> Rows {
+    /// Whether SIMD should take a block's live rows. A vector costs about what a row does, so it wins once
+    /// there is a live row in each.
+    pub fn is_dense(&self, mask: Mask) -> Value {
+        mask.map_or(self.truth(true), |mask| {
+            let live =
+                self.call(Ty::WORD, callee!(bits::count_rows), &[self.add(self.workspace, mask), self.len]);
+            self.ule(self.len, self.mul(live, i64::from(self.unit.machine_lanes)))
+        })
+    }
+
+    /// Stores a filter's values for the live rows: in SIMD if they are dense.
+    pub fn store_ahead(&self, values: &Filter, mask: Mask) {
+        let is_dense = self.is_dense(mask);
+        let store = |row, unit| {
+            self.keeps(values, &values.expr, row);
+            unit
+        };
+        let in_vectors = || {
+            self.each_vector([&values.expr], &Val::unit(), |row, unit| {
+                self.guarded(Some(self.live_lanes(mask, row)), || store(row, unit))
+            })
+        };
+        self.either(is_dense, in_vectors, Val::unit);
+        self.each_row(
+            &values.expr,
+            self.live_rows(mask, self.select(is_dense, self.vector_rows(), 0)),
+            &Val::unit(),
+            store,
+        );
+    }
+
+    /// The rows from `start` on that have their bit set, if there is a mask.
+    pub fn live_rows(&self, mask: Mask, start: Value) -> Rows {
+        let Some(mask) = mask else { return Rows::From(start) };
         let list = self.new_list();
         let count = self.call(
             Ty::WORD,
@@ -182,15 +218,24 @@ impl Block<'_> {
 
 /// What comes ahead of a kernel.
 impl Block<'_> {
-    /// Makes an expression's host calls and prefetches for these rows, and gives what is left of it.
+    /// Makes an expression's host calls for these rows, and gives it with variables in their place.
+    pub fn make_calls(&self, expr: &Expr, rows: Rows) -> Expr {
+        self.make(ahead::prepare(expr, self), rows).expr
+    }
+
+    /// The same, and also prefetches for it.
     pub fn prepare(&self, expr: &Expr, rows: Rows) -> Expr {
-        let Prepared { calls, prefetches, expr } = ahead::prepare(expr, self);
-        if !calls.is_empty() {
-            let list = self.new_list();
-            calls.iter().for_each(|call| self.call_ahead(call, rows, list));
-        }
-        prefetches.iter().for_each(|prefetch| self.prefetch(prefetch, rows));
+        let Prepared { prefetches, expr, .. } = self.make(ahead::prepare(expr, self), rows);
+        prefetches.iter().for_each(|prefetch| self.prefetch_entries(prefetch, rows));
         expr
+    }
+
+    fn make(&self, prepared: Prepared, rows: Rows) -> Prepared {
+        if !prepared.calls.is_empty() {
+            let list = self.new_list();
+            prepared.calls.iter().for_each(|call| self.call_ahead(call, rows, list));
+        }
+        prepared
     }
 
     /// Whether a row reaches the work, and its operands.
@@ -234,7 +279,7 @@ impl Block<'_> {
         self.call_site(site, [self.start, self.len, list, count]);
     }
 
-    fn prefetch(&self, Prefetch { table, reach }: &Prefetch, rows: Rows) {
+    fn prefetch_entries(&self, Prefetch { table, reach }: &Prefetch, rows: Rows) {
         let table = self.expr(table).one();
         let Type::Struct(types) = reach.ty().required() else { unreachable!("a reach gives a struct") };
         let prefetch = || {

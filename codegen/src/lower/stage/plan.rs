@@ -48,7 +48,7 @@ pub(super) fn needed(bindings: &[Binding], expr: &Expr, required: impl Fn(&Expr)
 }
 
 /// Whether it must run on just the rows that reach it.
-fn is_pinned(expr: &Expr) -> bool {
+pub(super) fn is_pinned(expr: &Expr) -> bool {
     expr.can_fail() || expr.is_volatile()
 }
 

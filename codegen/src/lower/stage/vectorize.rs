@@ -35,6 +35,7 @@ pub(super) fn is_narrow(ty: &Type) -> bool {
 /// `access` is `None` for a variable that is not one of the loop's own.
 pub(super) struct Vectorizer<F: Fn(&Symbol) -> Option<Access>> {
     pub builder: Symbol,
+    pub machine_lanes: u8,
     pub access: F,
 }
 
@@ -94,7 +95,9 @@ impl<F: Fn(&Symbol) -> Option<Access>> Vectorizer<F> {
             // These call a function for each lane, which is wasted on those that are off.
             Op::Unary(op) if *op >= UnaryOp::Exp => lanes == Lanes::All,
             Op::Binary(BinaryOp::Rem | BinaryOp::Pow) if is_float => lanes == Lanes::All,
-            Op::Binary(BinaryOp::Mul | BinaryOp::CheckedMul | BinaryOp::Div | BinaryOp::Rem) => !is_wide,
+            // It takes some twenty instructions, which beats one scalar multiplication only in wide registers.
+            Op::Binary(BinaryOp::CheckedMul) => !is_wide || self.machine_lanes >= 8,
+            Op::Binary(BinaryOp::Mul | BinaryOp::Div | BinaryOp::Rem) => !is_wide,
             Op::Binary(BinaryOp::Shl | BinaryOp::Shr) => !is_wide || operands[1].as_literal().is_some(),
             Op::Cast(_, to) => !(is_wide && to.is_float() || is_float && *to == Scalar::I128),
             Op::Merge => match operands[0].ty() {
