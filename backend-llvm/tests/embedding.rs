@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use arcweld_ir::{Backend, Block, ErrorKind, Function, HostFunction, Lazy, Program, Scalar, Type, Vector};
+use arcweld_ir::{Backend, ErrorKind, Function, HostFunction, Lazy, Program, Scalar, Type};
 use arcweld_llvm::{CFunctionError, CLibrary};
 
 fn backends() -> [Box<dyn Backend>; 3] {
@@ -116,13 +116,12 @@ fn c_functions_see_c_layouts() {
 }
 
 #[test]
-fn the_wrapper_passes_a_blocks_numbers_in_place() {
+fn native_backends_pass_numbers_to_c_in_place() {
     let numbers = [1, 2, 3];
-    let signature = HostFunction::pure("address", |_: Vec<i32>| 0u64).signature().clone();
-    let address = c_library().function("address", signature).unwrap();
-    let arguments = [Vector::Items([numbers[1..].into()].into())];
-    let result = address.call(Block { arguments: &arguments, selection: &[0] }).unwrap();
-    assert_eq!(result.get(0).unwrap().get(), Some(numbers[1..].as_ptr() as u64));
+    let [_, native @ ..] = compiled("|v: vec[i32]| cudf[address, u64](v)", &c_library());
+    for function in native {
+        assert_eq!(function.call::<u64>((&numbers[1..],)).unwrap(), numbers[1..].as_ptr() as u64);
+    }
 }
 
 #[test]

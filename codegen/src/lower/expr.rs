@@ -103,9 +103,11 @@ impl Lowering<'_> {
             Kind::If(condition, then, otherwise) if is_trivial(then) && is_trivial(otherwise) => {
                 self.pick(self.expr(condition).one(), &self.expr(then), &self.expr(otherwise))
             }
-            Kind::If(condition, then, otherwise) => {
-                self.choose(self.expr(condition).one(), || self.expr(then), || self.expr(otherwise))
-            }
+            Kind::If(condition, then, otherwise) => self.choose(
+                self.expr(condition).one(),
+                || self.branch_of_if(then),
+                || self.branch_of_if(otherwise),
+            ),
             Kind::Lazy(op, left, right) => self.lazy(*op, &self.expr(left), right, expr.ty()),
             Kind::Apply(Op::Call(function), arguments) => self.host_call(expr, function, arguments),
             Kind::Apply(op, operands) => self
@@ -119,6 +121,17 @@ impl Lowering<'_> {
             Kind::Iterate(first, step) => self.iterate(first, step),
             Kind::Sort(vector, order) => self.sort(vector, order),
         })
+    }
+
+    /// A long branch is skipped by a vector of rows of which none takes it.
+    fn branch_of_if(&self, branch: &Expr) -> Val {
+        const LONGEST_UNCHECKED: usize = 64;
+        match self.guard.get() {
+            Some(lanes) if branch.size() > LONGEST_UNCHECKED && !branch.ty().is_builder() => {
+                self.either(self.any(lanes), || self.expr(branch), || self.zero(branch.ty()))
+            }
+            _ => self.expr(branch),
+        }
     }
 
     /// A value as an optional one, if `ty` is.
