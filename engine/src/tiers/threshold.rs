@@ -6,6 +6,9 @@ use crate::{BackendChoice, Settings};
 /// the fixed part.
 const COST_OF_FIXED_PART: usize = 32;
 
+/// From this cost on, values no longer fit in registers, and each operation gains less on a stock kernel.
+const COST_OF_CROWDING: usize = 256;
+
 /// With fewer rows, stock operators finish before a program could be written and looked up.
 const LOOKUP_ROWS: usize = 4096;
 
@@ -25,7 +28,8 @@ impl Threshold {
             (BackendChoice::Auto, 0) => settings.compile_threshold,
             _ => 0,
         };
-        Threshold { break_even_rows: (work / cost.max(1)).saturating_add(work / COST_OF_FIXED_PART) }
+        let for_size = (work / COST_OF_FIXED_PART).saturating_mul(1 + cost / COST_OF_CROWDING);
+        Threshold { break_even_rows: (work / cost.max(1)).saturating_add(for_size) }
     }
 
     /// Whether any input is too small to compile for.
