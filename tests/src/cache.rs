@@ -5,10 +5,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arcweld_ir::{Backend, Builder, CompileError, Executable, Program, RunError, State};
 
+type Compiled = Result<Arc<dyn Executable>, CompileError>;
+
 /// A backend that keeps what another has compiled.
 pub(crate) struct Cached<'a> {
     backend: &'a dyn Backend,
-    executables: Mutex<HashMap<Program, Result<Arc<dyn Executable>, CompileError>>>,
+    executables: Mutex<HashMap<Program, Compiled>>,
 }
 
 impl<'a> Cached<'a> {
@@ -22,7 +24,7 @@ impl Backend for Cached<'_> {
         self.backend.name()
     }
 
-    fn compile(&self, program: &Program) -> Result<Arc<dyn Executable>, CompileError> {
+    fn compile(&self, program: &Program) -> Compiled {
         let mut executables = self.executables.lock().unwrap_or_else(PoisonError::into_inner);
         executables.entry(program.clone()).or_insert_with(|| self.backend.compile(program)).clone()
     }

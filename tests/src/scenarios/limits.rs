@@ -1,9 +1,10 @@
-//! Memory limits, cancellation and threads.
+//! Limits on memory and depth, cancellation and threads.
 
 use std::thread;
 use std::time::Duration;
 
-use arcweld_ir::{Backend, ErrorKind, RunOptions, Value};
+use arcweld_ir::limits::MAX_DEPTH;
+use arcweld_ir::{Backend, ErrorKind, Param, Program, RunOptions, Type, Value};
 
 use super::{compile, kind_of, parse};
 
@@ -53,6 +54,16 @@ pub fn cancellation_stops_a_run(backend: &dyn Backend) {
             });
             assert_eq!(run(), Some(ErrorKind::Cancelled), "{body}");
         }
+    }
+}
+
+/// A program as deep as the checker allows does not overflow a thread's stack.
+pub fn deepest_program_runs(backend: &dyn Backend) {
+    let x = Param::new("x", Type::I64);
+    let sum = (1..MAX_DEPTH).fold(x.var(), |sum, _| sum + x.var());
+    for executable in compile(backend, &Program::new(vec![x], sum).expect("a program at the limit")) {
+        let found = executable.run(&[3i64.into()], &RunOptions::default());
+        assert_eq!(found.expect("a sum"), Value::from(3 * MAX_DEPTH as i64));
     }
 }
 

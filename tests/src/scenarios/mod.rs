@@ -29,6 +29,7 @@ pub fn check_all(backend: &dyn Backend) {
     host_functions_get_only_their_rows(backend);
     memory_limit_stops_a_run(backend);
     cancellation_stops_a_run(backend);
+    deepest_program_runs(backend);
     threads_share_an_executable(backend);
 }
 
