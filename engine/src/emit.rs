@@ -8,7 +8,7 @@ mod body;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arcweld_ir::{Expr, Iter, Kind, Lambda, Loop, Param, Program, Stepping, Type, Value, build};
+use arcweld_ir::{Expr, Iter, Kind, Lambda, Loop, Op, Param, Program, Stepping, Type, Value, build};
 use datafusion::common::{Result, internal_datafusion_err};
 
 pub use self::body::{Body, Length};
@@ -77,6 +77,14 @@ pub fn emit<S: Sink>(
     let program = Program::new(params, all_rows)
         .map_err(|error| internal_datafusion_err!("the pipeline's program was refused: {error}"))?;
     Ok(Emitted { program, parameters, arguments, layout, counters_passed })
+}
+
+/// Whether a program calls the host in a loop that does not run in blocks, and so once for each row.
+pub fn calls_row_by_row(program: &Program) -> bool {
+    let is_call = |part: &Expr| matches!(part.kind(), Kind::Apply(Op::Call(_), _));
+    let is_short_loop =
+        |part: &&Expr| matches!(part.kind(), Kind::Iterate(..)) || part.flag("vectorize") == Some(false);
+    program.body().descendants().filter(is_short_loop).any(|short| short.descendants().any(is_call))
 }
 
 /// What the loop runs over, and the parameter for its element.

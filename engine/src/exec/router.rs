@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use arcweld_ir::{Builder, Value};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, not_impl_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use super::joins::{BuildSides, JoinSizes};
 use super::profile::Profile;
 use super::{Assumptions, Eventually};
 use crate::backends::native_backends;
-use crate::emit::{RowCounts, emit};
+use crate::emit::{RowCounts, calls_row_by_row, emit};
 use crate::operators::Sink;
 use crate::operators::join::Table;
 use crate::plan::Pipeline;
@@ -229,6 +229,11 @@ impl<S: Sink> Router<S> {
         let probed =
             if tables.is_empty() { self.pipeline.nominal_tables(&*self.sink) } else { tables.clone() };
         let emitted = emit(&self.pipeline, &*self.sink, &state.assumptions, &probed, self.counts)?;
+        if !tables.is_empty() && self.threshold.is_set() && calls_row_by_row(&emitted.program) {
+            return not_impl_err!(
+                "compiled code would call a function once for each match of a repeated key"
+            );
+        }
         let variant = Variant {
             assumptions: state.assumptions.clone(),
             builders: emitted.program.states().into_iter().cloned().collect(),

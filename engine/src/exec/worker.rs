@@ -189,8 +189,7 @@ impl<S: Sink> Worker<S> {
         let Some(joins) = self.joins.filter(|_| !self.router.pipeline.joins.is_empty()) else {
             return StepLimits::NONE;
         };
-        let output_rows =
-            if S::IS_STREAMING { self.batch_size().max(batch.num_rows() + 1) } else { usize::MAX };
+        let output_rows = if S::IS_STREAMING { self.batch_size().max(batch.num_rows()) } else { usize::MAX };
         // A step that goes on in the middle of a row may first search all of that row's candidates again.
         StepLimits {
             output_rows,

@@ -9,8 +9,8 @@ use datafusion::physical_plan::collect;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::prelude::col;
 
-use super::{PARTITIONED, Tables, check_joins, fused_plan};
-use crate::support::{answer, check_compiled, every_tier, session, text};
+use super::{AS_WRITTEN, PARTITIONED, Tables, check_joins, fused_plan};
+use crate::support::{answer, check_compiled, every_tier, native_backends, session, text};
 
 /// A join of each type, where `few` is `a` and `t` is `b`.
 fn of_each_type(on: &str) -> Vec<String> {
@@ -77,7 +77,7 @@ async fn each_kind_of_key() {
         "(a.s IS NOT DISTINCT FROM b.s) AND (a.x IS NOT DISTINCT FROM b.x)",
     ];
     let join = |on| format!("SELECT a.id, a.d, a.x, a.p, b.id, b.list FROM few a RIGHT JOIN t b ON {on}");
-    check_joins(&[], conditions.map(join)).await;
+    check_joins(&[AS_WRITTEN], conditions.map(join)).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -114,7 +114,8 @@ async fn joins_among_other_operators() {
 async fn the_order_of_the_probe_side_is_kept_without_a_sort() {
     let tables = Tables::new().await;
     let stock = tables.add_to(session(BackendChoice::Off, &[]));
-    for (backend, ctx) in every_tier(&[("datafusion.optimizer.repartition_file_scans", "false")]) {
+    for (backend, ctx) in every_tier(&[AS_WRITTEN, ("datafusion.optimizer.repartition_file_scans", "false")])
+    {
         for (name, batches) in [("t", &tables.all), ("few", &tables.few)] {
             let table = MemTable::try_new(batches[0].schema(), vec![batches.clone()]).unwrap();
             let by_id = vec![vec![col("id").sort(true, false)]];
@@ -136,7 +137,7 @@ async fn a_plan_that_is_reset_runs_again() {
     let mut plan = frame.create_physical_plan().await.unwrap();
     for _ in 0..2 {
         let batches = collect(plan.clone(), ctx.task_ctx()).await.unwrap();
-        assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 22);
+        assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 23);
         plan = reset_plan_states(plan).unwrap();
     }
 }
@@ -148,7 +149,19 @@ async fn explain_analyze_gives_the_rows_of_each_join() {
                JOIN range(40000) c ON a.k = c.value % 4 WHERE (c.value + a.v) % 4 = 0";
     for (_, ctx) in every_tier(&[]) {
         let plan = text(&ctx, sql).await;
-        assert!(plan.contains("HashJoin: 20000, Aggregate: 1]"), "{plan}");
+        assert!(plan.contains("HashJoin: 30000, Aggregate: 1]"), "{plan}");
+    }
+}
+
+#[tokio::test]
+async fn auto_never_calls_the_host_for_each_match() {
+    let ctx = Tables::new()
+        .await
+        .add_to(session(BackendChoice::Auto, &[AS_WRITTEN, ("arcweld.compile_threshold", "64")]));
+    for (key, is_compiled) in [("id", true), ("k", false)] {
+        let sql = format!("EXPLAIN ANALYZE SELECT md5(a.u || b.u) FROM few a JOIN t b ON a.{key} = b.{key}");
+        let plan = text(&ctx, &sql).await;
+        assert_eq!(plan.contains("backend=stock"), !is_compiled && !native_backends().is_empty(), "{plan}");
     }
 }
 

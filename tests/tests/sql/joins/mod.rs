@@ -17,6 +17,9 @@ const PARTITIONED: Options = &[
     ("datafusion.execution.batch_size", "200"),
 ];
 
+/// Makes the left side of each join the build side.
+const AS_WRITTEN: (&str, &str) = ("datafusion.optimizer.join_reordering", "false");
+
 /// The sample as `t`, and some of its rows as `few`.
 struct Tables {
     all: Vec<RecordBatch>,

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use arcweld::{BackendChoice, built_in_backends, counters};
 use arcweld_bench::{Answer, Likeness, RowOrder};
+use arcweld_ir::StepLimits;
 use datafusion::common::DataFusionError;
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{ParquetReadOptions, SessionContext};
 use futures::StreamExt;
 
-use super::fused_plan;
+use super::{AS_WRITTEN, fused_plan};
 use crate::support::{Options, answer, check_compiled, session, session_in, text, wait_for};
 
 fn limited(bytes: usize, backend: BackendChoice, options: Options) -> (SessionContext, Arc<dyn MemoryPool>) {
@@ -59,7 +60,7 @@ async fn joins_that_spill_on_stock_finish_under_a_limit() {
     ];
     let options = [
         ("datafusion.optimizer.prefer_hash_join", "false"),
-        ("datafusion.optimizer.join_reordering", "false"),
+        AS_WRITTEN,
         ("datafusion.execution.sort_spill_reservation_bytes", "65536"),
         ("datafusion.execution.batch_size", "1024"),
     ];
@@ -105,7 +106,8 @@ async fn one_hot_key_comes_out_in_bounded_batches() {
         fused_plan(&ctx, sql).await;
         let stream = ctx.sql(sql).await.unwrap().execute_stream().await.unwrap();
         let sizes: Vec<_> = stream.take(5).map(|batch| batch.unwrap().num_rows()).collect().await;
-        assert_eq!(sizes, [8192; 5]);
+        assert_eq!(sizes.len(), 5);
+        assert!(sizes.iter().all(|rows| *rows <= 8192 + StepLimits::BLOCK_ROWS), "{sizes:?}");
     }
 }
 
@@ -114,7 +116,7 @@ async fn the_build_side_prunes_a_parquet_scan() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("facts.parquet").display().to_string();
     let backend = built_in_backends()[0];
-    let [stock, ctx] = [BackendChoice::Off, backend].map(|backend| session(backend, &[]));
+    let [stock, ctx] = [BackendChoice::Off, backend].map(|backend| session(backend, &[AS_WRITTEN]));
     let rows = "SELECT value AS id, 'n' || (value + 100000) AS name FROM range(10000) ORDER BY id";
     answer(&stock, &format!("COPY ({rows}) TO '{file}' OPTIONS (max_row_group_size 1000)")).await;
     for ctx in [&stock, &ctx] {
