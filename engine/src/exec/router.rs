@@ -39,6 +39,7 @@ pub struct Variant<S: Sink> {
     pub parameters: Vec<Value<'static>>,
     pub layout: S::Layout,
     pub counters_passed: Vec<usize>,
+    calls_row_by_row: bool,
     /// Empty if the joins have [nominal](Pipeline::nominal_tables) ones.
     tables: Vec<Arc<Table>>,
 }
@@ -169,6 +170,11 @@ impl<S: Sink> Router<S> {
         let Some(number) = self.admit(batch, joins)? else { return Ok(None) };
         self.tables.get().await?;
         let variant = self.last_variant()?;
+        if variant.calls_row_by_row && self.threshold.is_set() {
+            return not_impl_err!(
+                "compiled code would call a function once for each match of a repeated key"
+            );
+        }
         self.first_lease
             .call_once(|| self.profile.lock().cache_hits += usize::from(variant.code.was_cached()));
         let turn = number.checked_div(self.settings.force_switch_batches);
@@ -229,17 +235,14 @@ impl<S: Sink> Router<S> {
         let probed =
             if tables.is_empty() { self.pipeline.nominal_tables(&*self.sink) } else { tables.clone() };
         let emitted = emit(&self.pipeline, &*self.sink, &state.assumptions, &probed, self.counts)?;
-        if !tables.is_empty() && self.threshold.is_set() && calls_row_by_row(&emitted.program) {
-            return not_impl_err!(
-                "compiled code would call a function once for each match of a repeated key"
-            );
-        }
+        let calls_row_by_row = !tables.is_empty() && calls_row_by_row(&emitted.program);
         let variant = Variant {
             assumptions: state.assumptions.clone(),
             builders: emitted.program.states().into_iter().cloned().collect(),
             parameters: [emitted.parameters.values()?, emitted.arguments].concat(),
             code: Code::in_cache(&self.cache, emitted.program, &self.settings),
             layout: emitted.layout,
+            calls_row_by_row,
             counters_passed: emitted.counters_passed,
             tables,
         };

@@ -21,7 +21,7 @@ use datafusion::physical_plan::{
 };
 
 use self::pipeline::Draft;
-use self::routing::Routing;
+use self::routing::{Routing, is_by_lost_column};
 use crate::backends::native_backends;
 use crate::exec::{ArcweldExec, FallbackExec};
 use crate::expr::Unsupported;
@@ -102,6 +102,7 @@ fn fuse(root: &StockNode, draft: Draft, routing: Routing) -> Result<StockNode> {
     let stage = Arc::new(ArcweldExec::new(stage, inputs, Arc::new(properties)));
     Ok(match routing {
         Routing::Free => stage,
+        Routing::Relied if is_by_lost_column(planned) => stage,
         Routing::Relied => Arc::new(RepartitionExec::try_new(stage, planned.clone())?.with_preserve_order()),
     })
 }

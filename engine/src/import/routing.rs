@@ -1,6 +1,10 @@
 //! Whether anything above an operator relies on which partition each row is in.
 
+use std::sync::Arc;
+
 use datafusion::common::tree_node::TreeNode;
+use datafusion::physical_expr::expressions::UnKnownColumn;
+use datafusion::physical_expr::{Partitioning, PhysicalExpr};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -12,6 +16,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::UnionExec;
 
 use crate::plan::StockNode;
 
@@ -30,6 +35,7 @@ impl Routing {
         if plan.is::<RepartitionExec>()
             || plan.is::<CoalescePartitionsExec>()
             || plan.is::<SortPreservingMergeExec>()
+            || plan.is::<UnionExec>()
         {
             return Routing::Free;
         }
@@ -56,6 +62,13 @@ impl Routing {
             _ => self.below(plan),
         }
     }
+}
+
+/// Whether rows are parted by a column that is gone, which nothing can then rely on.
+pub fn is_by_lost_column(partitioning: &Partitioning) -> bool {
+    let is_lost =
+        |key: &Arc<dyn PhysicalExpr>| key.exists(|part| Ok(part.is::<UnKnownColumn>())).unwrap_or(true);
+    matches!(partitioning, Partitioning::Hash(keys, _) if keys.iter().any(is_lost))
 }
 
 /// Whether an aggregate was planned to find its groups already parted by the exchange of a join, which goes.

@@ -102,6 +102,8 @@ async fn joins_among_other_operators() {
         "SELECT count(*) FROM (SELECT a.id FROM few a FULL JOIN t b ON a.k = b.k LIMIT 777)",
         "SELECT sum(a.id * b.id * c.k), min(a.s || b.u) FROM few a, few b, few c",
         "SELECT a.s, b.id FROM few a, t b",
+        "SELECT a.id FROM few a JOIN t b ON a.n = b.n UNION ALL SELECT b.id FROM few a JOIN t b ON a.k = b.k",
+        "SELECT a.id, unnest(b.list) FROM (SELECT id, n FROM few) a JOIN t b ON a.n = b.n",
         "SELECT sum(b.id / (a.id - b.id - 1)) FROM few a JOIN t b ON a.id = b.id AND a.id / (b.id - a.id + 1) > 9",
         "SELECT count(*) FROM few a JOIN t b ON a.k = b.k WHERE a.s || b.u LIKE '%bu3' AND md5(a.u || b.u) > '4'",
         "WITH RECURSIVE r AS (SELECT id FROM few UNION ALL SELECT t.id * 3 FROM r JOIN t ON r.id = t.id)
