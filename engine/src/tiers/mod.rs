@@ -39,12 +39,7 @@ pub(crate) struct Tier {
 }
 
 impl Code {
-    /// Looks a program up in the cache of the process. It is neither optimized nor compiled yet.
-    pub fn new(program: Program, settings: &Settings) -> Code {
-        Code::in_cache(&CodeCache::global(), program, settings)
-    }
-
-    /// Looks a program up in `cache`.
+    /// Looks a program up in `cache`. It is neither optimized nor compiled yet.
     pub fn in_cache(cache: &Arc<CodeCache>, program: Program, settings: &Settings) -> Code {
         let entry = cache.entry(program, settings);
         let was_cached = choices(settings).iter().any(|choice| entry.ready(*choice).is_some());

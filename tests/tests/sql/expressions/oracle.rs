@@ -79,8 +79,8 @@ pub fn allows(expr: &Physical, row: &RecordBatch, expected: &Outcome, ours: &Out
     match (expected, ours) {
         (Ok(expected), Ok(ours)) => is_nan(expected) && is_nan(ours),
         (Ok(_), Err(_)) => false,
-        // Of several errors, any may come first.
-        (Err(_), Err(_)) => outcomes().any(|(_, outcome)| outcome == *ours),
+        // Of several errors, any may come first. A part on which stock panics is one of them.
+        (Err(_), Err(_)) => nodes.iter().any(|node| stock(node, row).is_none_or(|outcome| outcome == *ours)),
         // Stock evaluates parts that the result does not need: beside a NULL, in a list or chain that is
         // decided, or on a dictionary's entry that the row no longer uses.
         (Err(_), Ok(_)) => nodes.iter().any(|node| {
