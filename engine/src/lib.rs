@@ -21,6 +21,7 @@ mod plan;
 mod projector;
 mod session;
 mod settings;
+mod tables;
 mod tiers;
 
 pub use backends::{BackendChoice, BackendError, backend, built_in_backends};
@@ -30,4 +31,5 @@ pub use import::CutStages;
 pub use projector::{Expression, Filter, Projector};
 pub use session::{WithArcweld, session, session_with, sql};
 pub use settings::{CpuFeatures, Settings};
+pub use tables::PackedTable;
 pub use tiers::{CodeCache, Counters, counters};

@@ -11,7 +11,7 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use crate::corrections::CorrectAggregates;
 use crate::exec::AnalyzePlanner;
 use crate::tiers::CountersFunction;
-use crate::{BackendChoice, CutStages, Settings};
+use crate::{BackendChoice, CutStages, Settings, tables};
 
 /// Adds arcweld to a [`SessionStateBuilder`].
 pub trait WithArcweld {
@@ -57,7 +57,8 @@ pub fn session_with(
     Ok(builder.build().into())
 }
 
-/// Plans one statement, as [`SessionContext::sql`] does.
+/// Plans one statement, as [`SessionContext::sql`] does, except that `CREATE TABLE AS` streams its rows into a
+/// [`PackedTable`](crate::PackedTable).
 pub async fn sql(ctx: &SessionContext, statement: &str) -> Result<DataFrame> {
-    ctx.sql(statement).await
+    tables::execute(ctx, ctx.state().create_logical_plan(statement).await?).await
 }

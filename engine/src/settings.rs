@@ -35,6 +35,9 @@ config_namespace! {
         /// For tests: under auto, go round Cranelift, LLVM and stock operators, this many batches each. 0 is off.
         pub force_switch_batches: usize, default = 0
 
+        /// Whether CREATE TABLE AS stores each column in its narrowest form.
+        pub pack_tables: bool, default = true
+
         /// The most machine code and programs that the cache keeps, in bytes.
         pub cache_bytes: usize, default = 64 << 20
     }

@@ -9,7 +9,7 @@ use arcweld_ir::{
 };
 
 use super::Row;
-use crate::expr::{Lowering, Operand, Parameters, SqlExpr};
+use crate::expr::{Coded, Lowering, Operand, Parameters, SqlExpr};
 use crate::operators::join::Table;
 
 /// How long an inner loop is expected to be.
@@ -45,6 +45,8 @@ pub struct Body {
     /// The tables of the joins that are still to come.
     tables: VecDeque<Arc<Table>>,
     arguments: Vec<(Param, Value<'static>)>,
+    /// A sure bound on the rows that reach the sink in a whole run.
+    pub most_rows: Option<usize>,
 }
 
 impl Body {
@@ -57,6 +59,7 @@ impl Body {
             fallible: HashSet::new(),
             tables: tables.iter().cloned().collect(),
             arguments: Vec::new(),
+            most_rows: None,
         }
     }
 
@@ -73,6 +76,11 @@ impl Body {
     /// Whether an expression is true, as a plain `bool`.
     pub fn test(&mut self, predicate: &SqlExpr, row: &Row) -> Expr {
         self.lowering.predicate(predicate, &|column| row[&column].clone())
+    }
+
+    /// The code and the dictionary of a string that has them.
+    pub fn coded(&self, string: &Operand) -> Option<Coded> {
+        self.lowering.coded(string)
     }
 
     /// A parameter of the program that has this value in this run, and so is no part of the cache key.

@@ -1,33 +1,57 @@
 //! What a pipeline's code takes for granted about the columns that it reads.
 
-use arcweld_ir::ColumnType;
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::Schema;
+use arcweld_ir::{ColumnType, Expr};
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::common::{Result, internal_datafusion_err};
 
 use crate::columns::column_type;
-use crate::plan::Columns;
+use crate::expr::{Operand, SqlExpr};
+use crate::operators::Sink;
+use crate::plan::{Columns, Pipeline, columns_of};
 
 /// After this many failures all columns count as nullable, which bounds the compiles for one pipeline.
 const MAX_FAILURES: usize = 3;
 
-/// That columns have no nulls, until a batch shows otherwise. They only ever get weaker.
+/// A decimal's width is assumed in whole bytes, so that similar data shares its code.
+const WIDTH_STEP_BITS: u32 = 8;
+
+/// That columns have no nulls and decimals are small, until a batch shows otherwise. They only ever get weaker.
+/// Each batch is checked itself, so statistics that are wrong can do no harm.
 #[derive(Clone)]
 pub struct Assumptions {
     columns: Vec<(usize, ColumnType)>,
     failures: usize,
+    /// For some columns of 128-bit decimals, the bits that their values fit, sign included.
+    widths: Vec<(usize, u32)>,
+    width_failures: usize,
 }
 
 impl Assumptions {
-    /// The strongest assumptions about the `read` columns of `schema`.
-    pub fn new(schema: &Schema, read: &Columns) -> Result<Assumptions> {
+    /// The strongest assumptions about the columns that a pipeline reads.
+    pub fn new(pipeline: &Pipeline, sink: &impl Sink) -> Result<Assumptions> {
+        let (schema, read) = (&pipeline.source_schema, &pipeline.live_columns(sink)[0]);
         let assume = |column: &usize| {
             let data_type = schema.field(*column).data_type();
             let ty =
                 column_type(data_type).ok_or_else(|| internal_datafusion_err!("cannot read {data_type}"))?;
             Ok((*column, ty))
         };
-        Ok(Assumptions { columns: read.iter().map(assume).collect::<Result<_>>()?, failures: 0 })
+        let is_wide =
+            |column: &&usize| matches!(schema.field(**column).data_type(), DataType::Decimal128(..));
+        let operands = decimal_operands(pipeline, sink);
+        let widths =
+            operands.intersection(read).filter(is_wide).map(|column| (*column, WIDTH_STEP_BITS)).collect();
+        let columns = read.iter().map(assume).collect::<Result<_>>()?;
+        Ok(Assumptions { columns, failures: 0, widths, width_failures: 0 })
+    }
+
+    /// A column's `value`, with what is assumed of its range.
+    pub fn operand(&self, column: usize, value: Expr) -> Operand {
+        match self.widths.iter().find(|(known, _)| *known == column) {
+            Some((_, bits)) => Operand::from(value).within(-1 << (bits - 1), (1 << (bits - 1)) - 1),
+            None => value.into(),
+        }
     }
 
     /// The position and the type of each column that is read.
@@ -36,14 +60,42 @@ impl Assumptions {
     }
 
     pub fn hold_for(&self, batch: &RecordBatch) -> bool {
+        self.nulls_hold_for(batch) && self.widths.iter().all(|(column, bits)| width(batch, *column) <= *bits)
+    }
+
+    fn nulls_hold_for(&self, batch: &RecordBatch) -> bool {
         self.columns().all(|(column, ty)| ty.nullable || !batch.column(column).is_nullable())
     }
 
     /// Makes them hold for `batch`.
     pub fn weaken_for(&mut self, batch: &RecordBatch) {
-        self.failures += 1;
+        let known = self.widths.clone();
+        for (column, bits) in &mut self.widths {
+            *bits = width(batch, *column).next_multiple_of(WIDTH_STEP_BITS).max(*bits);
+        }
+        self.width_failures += usize::from(self.widths != known);
+        self.widths.retain(|(_, bits)| *bits <= i64::BITS && self.width_failures <= MAX_FAILURES);
+
+        self.failures += usize::from(!self.nulls_hold_for(batch));
         for (column, ty) in &mut self.columns {
             ty.nullable |= self.failures >= MAX_FAILURES || batch.column(*column).is_nullable();
         }
     }
+}
+
+/// The source's columns that decimals are computed from. Only arithmetic gains enough to repay a check.
+fn decimal_operands(pipeline: &Pipeline, sink: &impl Sink) -> Columns {
+    let computes_decimal = |expr: &&SqlExpr| expr.data_type().is_decimal() && expr.as_column().is_none();
+    let operands = |expressions: Vec<&SqlExpr>| columns_of(expressions.into_iter().filter(computes_decimal));
+    pipeline.operators.iter().rev().fold(operands(sink.expressions()), |later, operator| {
+        let passed_on = later.into_iter().filter_map(|column| operator.origin(column));
+        passed_on.chain(operands(operator.expressions())).collect()
+    })
+}
+
+/// The bits that a column's decimals fit, with whatever is in the places of nulls.
+fn width(batch: &RecordBatch, column: usize) -> u32 {
+    let Some(decimals) = batch.column(column).as_primitive_opt::<Decimal128Type>() else { return i128::BITS };
+    let magnitudes = decimals.values().iter().fold(0, |all, value| all | (value ^ (value >> 127)));
+    i128::BITS + 1 - magnitudes.leading_zeros()
 }

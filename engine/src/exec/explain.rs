@@ -17,6 +17,7 @@ use super::{ArcweldExec, Assumptions};
 use crate::emit::{RowCounts, emit};
 use crate::operators::Sink;
 use crate::plan::{Pipeline, PipelineSink, StockNode};
+use crate::tables::with_quick_scans;
 
 /// An operator's name without `Exec`.
 pub(super) fn short_name(node: &StockNode) -> &str {
@@ -37,7 +38,7 @@ fn describe(node: &StockNode) -> String {
 /// The optimized program for batches without nulls, which is the first that a run tries. A run also fits each
 /// join to the rows of its build side.
 fn program_text(pipeline: &Pipeline, sink: &impl Sink) -> Result<String> {
-    let assumptions = Assumptions::new(&pipeline.source_schema, &pipeline.live_columns(sink)[0])?;
+    let assumptions = Assumptions::new(pipeline, sink)?;
     Ok(emit(pipeline, sink, &assumptions, &pipeline.nominal_tables(sink), RowCounts::Skipped)?
         .program
         .optimized()
@@ -100,6 +101,7 @@ impl DisplayAs for ArcweldExec {
 }
 
 /// Makes the stages under `EXPLAIN ANALYZE` count rows. No physical optimizer rule sees that node.
+/// Unless the session has a planner of its own, it also gives each `MemTable` our scan.
 #[derive(Debug)]
 pub struct AnalyzePlanner(pub Option<Arc<dyn QueryPlanner + Send + Sync>>);
 
@@ -108,7 +110,10 @@ impl QueryPlanner for AnalyzePlanner {
     async fn create_physical_plan(&self, logical: &LogicalPlan, session: &dyn Session) -> Result<StockNode> {
         let plan = match &self.0 {
             Some(planner) => planner.create_physical_plan(logical, session).await?,
-            None => DefaultPhysicalPlanner::default().create_physical_plan(logical, session).await?,
+            None => {
+                let logical = with_quick_scans(logical, session)?;
+                DefaultPhysicalPlanner::default().create_physical_plan(&logical, session).await?
+            }
         };
         if !matches!(logical, LogicalPlan::Analyze(_)) {
             return Ok(plan);

@@ -103,7 +103,7 @@ impl<S: Sink> Router<S> {
             pipeline.expressions().iter().map(|expr| expr.cost() as usize).sum::<usize>() + sink.cost();
         let cost = cost + pipeline.joins.len() * PROBE_COST;
         let state = State {
-            assumptions: Assumptions::new(&pipeline.source_schema, &pipeline.live_columns(&**sink)[0])?,
+            assumptions: Assumptions::new(pipeline, &**sink)?,
             variant: None,
             routed_batches: 0,
             routed_rows: 0,

@@ -70,7 +70,11 @@ impl SqlExpr {
 
     /// The column of strings that it computes its value from, if it depends on nothing else.
     pub fn sole_strings(&self) -> Option<usize> {
-        if let Reads::Strings(column) = self.0.reads { Some(column).filter(|_| self.cost() > 0) } else { None }
+        if let Reads::Strings(column) = self.0.reads {
+            Some(column).filter(|_| self.cost() > 0)
+        } else {
+            None
+        }
     }
 
     /// The same expression. Where its [sole `column`](Self::sole_strings) has a dictionary, `evaluate` gives its
@@ -111,7 +115,8 @@ impl Lowering {
     pub(super) fn test_by_entry(&mut self, evaluate: &Evaluate, input: &Operand) -> Option<Expr> {
         let (code, results) = self.results(evaluate, input)?;
         let results = results.as_boolean_opt()?;
-        let truths = results.nulls().map_or(results.values().clone(), |nulls| nulls.inner() & results.values());
+        let truths =
+            results.nulls().map_or(results.values().clone(), |nulls| nulls.inner() & results.values());
         Some(self.is_among(&code, &truths))
     }
 
@@ -124,8 +129,9 @@ impl Lowering {
             Some(scalar) => {
                 let column = to_shared_column(&results).ok()?;
                 let (values, offset) = column.values();
-                let numbers = Column::new(Layout::Fixed(scalar), values.clone(), offset, column.len()).ok()?;
-                look_up(self.parameters.table(Type::vector(scalar), numbers), &code)
+                let numbers =
+                    Column::new(Layout::Fixed(scalar), values.clone(), offset, column.len()).ok()?;
+                look_up(self.parameters.table(Type::vec(scalar), numbers), &code)
             }
         };
         Some(match results.nulls().filter(|nulls| nulls.null_count() > 0) {
@@ -140,10 +146,11 @@ impl Lowering {
             && let flags = set.iter().map(u8::from).collect::<Vec<u8>>()
             && let Ok(flags) = Column::new(Layout::Fixed(Scalar::U8), flags.into(), 0, set.len())
         {
-            let flag = look_up(self.parameters.table(Type::vector(Scalar::U8), flags), code);
+            let flag = look_up(self.parameters.table(Type::vec(Scalar::U8), flags), code);
             return flag.binary(BinaryOp::Ne, build::literal(0u8));
         }
-        let mut number = |number: usize| self.parameters.number(Literal::from_bits(code.scalar(), number as i128));
+        let mut number =
+            |number: usize| self.parameters.number(Literal::from_bits(code.scalar(), number as i128));
         let tests = set.set_slices().map(|(from, to)| match to - from {
             1 => code.expr.clone().binary(BinaryOp::Eq, number(from)),
             // Codes before the run wrap round to large numbers.

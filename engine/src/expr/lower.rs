@@ -14,7 +14,7 @@ type Inputs<'a> = &'a dyn Fn(usize) -> Operand;
 /// Lowers the expressions of one program, and collects their parameters.
 #[derive(Default)]
 pub struct Lowering {
-    parameters: Parameters,
+    pub(super) parameters: Parameters,
     subjects: Vec<Operand>,
 }
 
@@ -26,6 +26,10 @@ impl Lowering {
 
     /// Whether `expr` is true, as a plain `bool`. Its conjuncts are joined by `&&`.
     pub fn predicate(&mut self, expr: &SqlExpr, inputs: Inputs<'_>) -> Expr {
+        if let Form::ByEntry(column, evaluate) = &expr.0.form {
+            let test = self.test_by_entry(evaluate, &inputs(*column));
+            return test.unwrap_or_else(|| self.predicate(&expr.0.args[0], inputs));
+        }
         if let Form::Lazy(op @ (LazyOp::And | LazyOp::Or)) = expr.0.form {
             let terms = expr.0.args.iter().map(|term| with_stack(|| self.predicate(term, inputs)));
             return branching::chain(op, terms.collect());
@@ -66,6 +70,14 @@ impl Lowering {
                 body
             }
             Form::Subject => self.subjects[self.subjects.len() - 1].clone(),
+            Form::Decoded(dictionary) => {
+                let code = self.operand(&args[0], inputs, scope);
+                self.decoded(dictionary, &code)
+            }
+            Form::ByEntry(column, evaluate) => {
+                let value = self.value_by_entry(evaluate, &inputs(*column));
+                value.unwrap_or_else(|| self.operand(&args[0], inputs, scope))
+            }
             Form::Rule(rule) | Form::Delegated(rule, ..) => {
                 let args: Vec<Operand> = args.iter().map(|arg| self.operand(arg, inputs, scope)).collect();
                 rule(scope, &args)

@@ -6,6 +6,7 @@
 
 mod branching;
 mod calendar;
+mod dictionary;
 mod error;
 pub mod functions;
 pub mod host;
@@ -21,10 +22,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use arcweld_ir::{Expr, LazyOp, Purity, with_stack};
+use arcweld_ir::{Expr, LazyOp, Purity, Type, with_stack};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 
+pub use dictionary::Coded;
+use dictionary::{Dictionary, Evaluate, Reads};
 pub use error::to_datafusion_error;
 pub use keys::{group_key, order_key};
 pub use lower::Lowering;
@@ -50,6 +53,7 @@ struct Node {
     cost: u32,
     nesting: usize,
     is_uniform: bool,
+    reads: Reads,
 }
 
 type Rule = dyn Fn(&mut Scope, &[Operand]) -> Operand + Send + Sync;
@@ -72,6 +76,10 @@ enum Form {
     /// The first argument runs once, and is the `Subject` in the second.
     With,
     Subject,
+    /// The string that the argument is the code of.
+    Decoded(Dictionary),
+    /// The argument, which depends only on this column, and how to get its value for each entry of a dictionary.
+    ByEntry(usize, Evaluate),
     Rule(Arc<Rule>),
     /// A rule that calls DataFusion, and the name of what it calls.
     Delegated(Arc<Rule>, String, Purity),
@@ -84,7 +92,14 @@ impl SqlExpr {
             _ => 0,
         };
         let varies = matches!(form, Form::Column(_) | Form::Delegated(_, _, Purity::Volatile));
+        let reads = match form {
+            Form::Column(index) if carrier(&data_type) == Some(Type::Str) => Reads::Strings(index),
+            Form::Subquery(_) => Reads::Other,
+            _ if varies => Reads::Other,
+            _ => args.iter().fold(Reads::Nothing, |reads, arg| reads.and(arg.0.reads)),
+        };
         SqlExpr(Arc::new(Node {
+            reads,
             cost: args.iter().fold(own_cost, |cost, arg| cost.saturating_add(arg.cost())),
             nesting: own_nesting + args.iter().map(SqlExpr::nesting).max().unwrap_or(0),
             is_uniform: !varies && args.iter().all(SqlExpr::is_uniform),

@@ -1,6 +1,6 @@
 //! IR expressions with what is known of their values, and integer arithmetic that makes use of it.
 
-use arcweld_ir::{BinaryOp, Binding, CastMode, Expr, Kind, Literal, Op, Scalar, build};
+use arcweld_ir::{BinaryOp, Binding, CastMode, Expr, Kind, Literal, Op, Scalar, Type, build};
 
 /// The least and the greatest value.
 pub(super) type Bounds = (i128, i128);
@@ -99,6 +99,10 @@ impl Operand {
             match expr.kind() {
                 Kind::Literal(_) | Kind::Str(_) | Kind::Var(..) | Kind::Apply(Op::None(_), _) => true,
                 Kind::Apply(Op::Field(_), operands) => is_cheap(&operands[0]),
+                // A dictionary's entry, which may never be needed.
+                Kind::Apply(Op::Lookup, operands) if matches!(operands[0].ty(), Type::Column(_)) => {
+                    is_cheap(&Operand::from(operands[1].clone()).narrowest())
+                }
                 _ => false,
             }
         }

@@ -1,10 +1,13 @@
 //! The literals and scalar subqueries that a program takes as arguments.
 
-use arcweld_ir::{Expr, Literal, Param, Scalar, Type, Value, build};
+use std::sync::Arc;
+
+use arcweld_ir::{Column, ColumnType, Expr, Kind, Literal, Param, Scalar, Type, Value, build};
 use datafusion::common::{Result, ScalarValue};
 
 use super::operand::{resized, working_type};
-use super::{Deferred, types};
+use super::{Deferred, Dictionary, to_datafusion_error, types};
+use crate::columns::{column_type, to_shared_column};
 
 /// Later literals stay in the code: each parameter takes a register, and such queries seldom repeat.
 const MAX_LITERALS: usize = 64;
@@ -18,6 +21,8 @@ enum Source {
     Number(Literal),
     Text(ScalarValue),
     Subquery(Deferred),
+    Dictionary(Dictionary),
+    Table(Column<'static>),
 }
 
 impl Parameters {
@@ -32,6 +37,10 @@ impl Parameters {
             Source::Number(number) => Ok(Value::Scalar(*number)),
             Source::Text(text) => Ok(types::argument(text)),
             Source::Subquery(read) => Ok(types::argument(&types::plain(read()?))),
+            Source::Dictionary(dictionary) => {
+                to_shared_column(&dictionary.entries).map(Value::from).map_err(to_datafusion_error)
+            }
+            Source::Table(column) => Ok(column.clone().into()),
         };
         self.0.iter().map(value).collect()
     }
@@ -56,16 +65,44 @@ impl Parameters {
         self.add(ty.optional(), Source::Subquery(read.clone()))
     }
 
+    pub(super) fn number(&mut self, number: Literal) -> Expr {
+        // It shares with no other, as the code must not depend on which happen to be equal.
+        self.push(number.ty().into(), Source::Number(number))
+    }
+
+    pub(super) fn table(&mut self, ty: Type, column: Column<'static>) -> Expr {
+        self.push(ty, Source::Table(column))
+    }
+
+    pub(super) fn dictionary(&mut self, dictionary: &Dictionary) -> Expr {
+        let nullable = dictionary.entries.null_count() > 0;
+        let ty = column_type(dictionary.entries.data_type()).map(|ty| ColumnType { nullable, ..ty });
+        self.add(ty.map_or(Type::Unknown, Type::Column), Source::Dictionary(dictionary.clone()))
+    }
+
+    /// The dictionary that `expr` is the parameter for.
+    pub(super) fn dictionary_in(&self, expr: &Expr) -> Option<&Dictionary> {
+        let Kind::Var(symbol, _) = expr.kind() else { return None };
+        match self.0.iter().find(|(param, _)| param.symbol == *symbol)? {
+            (_, Source::Dictionary(dictionary)) => Some(dictionary),
+            _ => None,
+        }
+    }
+
     /// Equal literals share a parameter, so that common subexpressions stay common.
     fn add(&mut self, ty: Type, source: Source) -> Expr {
         let same = self.0.iter().find(|(_, known)| match (known, &source) {
             (Source::Number(known), Source::Number(number)) => known == number,
             (Source::Text(known), Source::Text(text)) => known == text,
+            (Source::Dictionary(known), Source::Dictionary(other)) => {
+                Arc::ptr_eq(&known.entries, &other.entries)
+            }
             _ => false,
         });
-        if let Some((param, _)) = same {
-            return param.var();
-        }
+        same.map(|(param, _)| param.var()).unwrap_or_else(|| self.push(ty, source))
+    }
+
+    fn push(&mut self, ty: Type, source: Source) -> Expr {
         let param = Param::new("p", ty);
         self.0.push((param.clone(), source));
         param.var()

@@ -1,5 +1,6 @@
 //! Turns DataFusion's physical expressions into the engine's own.
 
+mod by_entry;
 mod delegated;
 
 use std::sync::Arc;
@@ -74,7 +75,8 @@ fn is_strict(expr: &Physical) -> bool {
 
 impl Importer<'_> {
     fn any(&self, expr: &Physical) -> Imported {
-        with_stack(|| if is_strict(expr) { self.strict(expr) } else { self.other(expr) })
+        let imported = with_stack(|| if is_strict(expr) { self.strict(expr) } else { self.other(expr) })?;
+        Ok(imported.map(|imported| self.by_entry(expr, imported)))
     }
 
     fn each<'e>(
@@ -188,6 +190,9 @@ impl Importer<'_> {
         let Some(subject) = case.expr() else {
             return Ok(whens.iter().all(is_boolean).then(|| choose(whens)));
         };
+        if let Some(conditions) = self.string_matches(subject, arms)? {
+            return Ok(Some(choose(conditions)));
+        }
         Ok(self.any(subject)?.and_then(|subject| {
             subject.shared_in(|subject| {
                 whens.iter().map(|when| is_match(subject, when)).collect::<Option<_>>().map(choose)

@@ -18,6 +18,7 @@ use super::{aggregate, expr, is_volatile};
 use crate::expr::{SqlExpr, Unsupported};
 use crate::operators::{Filter, Operator, Output, Project};
 use crate::plan::{Lanes, Pipeline, PipelineSink, PlacedJoin, Source, StockNode};
+use crate::tables::MemoryScanExec;
 
 /// A [`Pipeline`] that has no source yet.
 pub struct Draft {
@@ -131,8 +132,22 @@ impl Chain {
         };
         let (operators, joins, replaced, twin) = Default::default();
         let mut chain = Chain { input, lanes: Lanes::Own, operators, joins, replaced, twin };
+        if !matches!(links.last(), Some((_, Link::Join(imported))) if imported.join.spilling.is_some()) {
+            chain.start_in_memory();
+        }
         links.into_iter().rev().for_each(|(node, link)| chain.push(node, link));
         chain
+    }
+
+    /// Workers take each other's blocks of a table in memory, and read them as they are stored.
+    fn start_in_memory(&mut self) {
+        let Some(scan) = self.input.downcast_ref::<MemoryScanExec>() else { return };
+        self.lanes = scan.interchangeable_partitions().map_or(Lanes::Own, Lanes::Shared);
+        if let Some(widen) = scan.split() {
+            let (operator, widen): (_, StockNode) = (Box::new(widen.operator()), Arc::new(widen));
+            self.input = widen.children()[0].clone();
+            self.push(widen, Link::Operator(operator));
+        }
     }
 
     fn push(&mut self, node: StockNode, link: Link) {

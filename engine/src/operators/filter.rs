@@ -28,6 +28,10 @@ impl Operator for Filter {
         false
     }
 
+    fn most_rows(&self, input: Option<usize>) -> Option<usize> {
+        input
+    }
+
     fn consume(&self, body: &mut Body, row: &Row, wanted: &Columns) -> Row {
         let condition = body.test(&self.predicate, row);
         body.guard(condition);

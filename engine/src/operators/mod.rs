@@ -5,6 +5,7 @@ mod filter;
 pub mod join;
 mod output;
 mod project;
+mod widen;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ pub use aggregate::Aggregate;
 pub use filter::Filter;
 pub use output::Output;
 pub use project::Project;
+pub use widen::Widen;
 
 use crate::emit::{Body, Row};
 use crate::exec::{Batches, Worker};
@@ -33,6 +35,11 @@ pub trait Operator: Send + Sync {
 
     /// Whether each row that comes in goes out, once.
     fn keeps_rows(&self) -> bool;
+
+    /// A sure bound on the rows that go out in a whole run, given any on those that come in.
+    fn most_rows(&self, input: Option<usize>) -> Option<usize> {
+        input.filter(|_| self.keeps_rows())
+    }
 
     /// Writes its code, and gives the `wanted` output columns.
     fn consume(&self, body: &mut Body, row: &Row, wanted: &Columns) -> Row;

@@ -67,7 +67,11 @@ impl Chunk {
 
 impl StoredColumn {
     pub fn chunk(&self, block: usize) -> Chunk {
-        Chunk { array: self.arrays[block].clone(), entries: self.entries.clone(), zone: self.zones[block].clone() }
+        Chunk {
+            array: self.arrays[block].clone(),
+            entries: self.entries.clone(),
+            zone: self.zones[block].clone(),
+        }
     }
 
     /// The column of `chunks`. Those that are in its form already stay as they are, and so do the codes of the
@@ -83,10 +87,18 @@ impl StoredColumn {
                 statistics.distinct_count = Precision::Inexact(entries.len() - entries.null_count());
             }
             let stored_type = code_type(entries.len());
-            return Ok(StoredColumn { stored_type, entries: Some(entries), bounds, arrays, zones, statistics });
+            return Ok(StoredColumn {
+                stored_type,
+                entries: Some(entries),
+                bounds,
+                arrays,
+                zones,
+                statistics,
+            });
         }
         let stored_type = bounds.map_or_else(|| data_type.clone(), |bounds| narrowest(data_type, bounds));
-        let arrays = chunks.into_iter().map(|chunk| widen(&chunk.array, chunk.entries.as_ref(), &stored_type));
+        let arrays =
+            chunks.into_iter().map(|chunk| widen(&chunk.array, chunk.entries.as_ref(), &stored_type));
         let arrays = arrays.collect::<Result<_>>()?;
         Ok(StoredColumn { stored_type, entries: None, bounds, arrays, zones, statistics })
     }
@@ -100,7 +112,8 @@ fn share_dictionary(
     known: Option<&ArrayRef>,
 ) -> Result<Option<(ArrayRef, Vec<ArrayRef>)>> {
     let unknown = chunks.iter().filter(|chunk| !chunk.has_entries(known));
-    let strings = known.into_iter().chain(unknown.map(|chunk| chunk.entries.as_ref().unwrap_or(&chunk.array)));
+    let strings =
+        known.into_iter().chain(unknown.map(|chunk| chunk.entries.as_ref().unwrap_or(&chunk.array)));
     let strings: Vec<BinaryViewArray> = strings.map(bytes_of).collect::<Result<_>>()?;
     let mut interner = Interner::default();
     let numbered: Vec<UInt32Array> = strings.iter().map(|strings| interner.codes(strings)).collect();

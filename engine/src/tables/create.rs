@@ -17,7 +17,9 @@ pub async fn execute(ctx: &SessionContext, plan: LogicalPlan) -> Result<DataFram
             let CreateMemoryTable { name, input, constraints, column_defaults, or_replace, .. } = create;
             let query = ctx.state().optimize(&input)?;
             let table = PackedTable::load(DataFrame::new(ctx.state(), query)).await?;
-            let table = table.with_constraints(constraints).with_column_defaults(column_defaults.into_iter().collect());
+            let table = table
+                .with_constraints(constraints)
+                .with_column_defaults(column_defaults.into_iter().collect());
             if or_replace {
                 ctx.deregister_table(name.clone())?;
             }

@@ -12,7 +12,8 @@ use datafusion::common::hash_utils::RandomState;
 use super::integers::narrowest;
 
 pub fn is_bytes(data_type: &DataType) -> bool {
-    data_type.is_string() || matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
+    data_type.is_string()
+        || matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
 }
 
 /// Strings of any encoding in one, with no copy of their bytes.
@@ -46,7 +47,10 @@ impl<'a> Interner<'a> {
 }
 
 /// An array of `data_type` that owns a copy of the entries, in one buffer.
-pub fn entries_array<'a>(entries: impl Iterator<Item = Option<&'a [u8]>>, data_type: &DataType) -> Result<ArrayRef> {
+pub fn entries_array<'a>(
+    entries: impl Iterator<Item = Option<&'a [u8]>>,
+    data_type: &DataType,
+) -> Result<ArrayRef> {
     let views: ArrayRef = Arc::new(entries.collect::<BinaryViewArray>().gc());
     Ok(cast(&views, data_type)?)
 }

@@ -36,13 +36,17 @@ impl Block {
             [only] => only.clone(),
             _ => concat_batches(schema, batches)?,
         };
-        Ok(Block { rows: all.num_rows(), chunks: all.columns().iter().map(Chunk::pack).collect::<Result<_>>()? })
+        Ok(Block {
+            rows: all.num_rows(),
+            chunks: all.columns().iter().map(Chunk::pack).collect::<Result<_>>()?,
+        })
     }
 
     /// Its rows, as users see them.
     pub fn unpack(&self, schema: &SchemaRef) -> Result<RecordBatch> {
         let columns = self.chunks.iter().zip(schema.fields());
-        let columns = columns.map(|(chunk, field)| widen(&chunk.array, chunk.entries.as_ref(), field.data_type()));
+        let columns =
+            columns.map(|(chunk, field)| widen(&chunk.array, chunk.entries.as_ref(), field.data_type()));
         batch_of(schema, columns.collect::<Result<_>>()?, self.rows)
     }
 }
@@ -50,7 +54,10 @@ impl Block {
 impl Snapshot {
     /// A block of a snapshot that [`Loader::seal`] made.
     pub fn block(&self, block: usize) -> Block {
-        Block { rows: self.block_rows[block], chunks: self.columns.iter().map(|column| column.chunk(block)).collect() }
+        Block {
+            rows: self.block_rows[block],
+            chunks: self.columns.iter().map(|column| column.chunk(block)).collect(),
+        }
     }
 }
 
@@ -64,14 +71,19 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(schema: SchemaRef, config: &SessionConfig) -> Loader {
-        Loader { schema, block_rows: config.batch_size() * BATCHES_PER_BLOCK, threads: config.target_partitions() }
+        Loader {
+            schema,
+            block_rows: config.batch_size() * BATCHES_PER_BLOCK,
+            threads: config.target_partitions(),
+        }
     }
 
     /// Whether so many rows, which take so many bytes as users see them, may be joined into one block.
     pub fn can_join(&self, rows: usize, bytes: usize) -> bool {
         // Joining arrays of these types can overflow their keys or offsets.
         let keeps_apart = |data_type: &DataType| {
-            data_type.is_nested() || matches!(data_type, DataType::Dictionary(..) | DataType::RunEndEncoded(..))
+            data_type.is_nested()
+                || matches!(data_type, DataType::Dictionary(..) | DataType::RunEndEncoded(..))
         };
         rows <= self.block_rows
             && bytes <= MAX_BLOCK_BYTES
@@ -93,7 +105,8 @@ impl Loader {
         let (mut held, mut rows, mut bytes) = (Vec::new(), 0, 0);
         while let Some(batch) = batches.try_next().await? {
             for start in (0..batch.num_rows()).step_by(self.block_rows) {
-                let part = self.conform(&batch.slice(start, self.block_rows.min(batch.num_rows() - start)))?;
+                let part =
+                    self.conform(&batch.slice(start, self.block_rows.min(batch.num_rows() - start)))?;
                 let part_bytes = bytes_in(&part)?;
                 if !held.is_empty() && !self.can_join(rows + part.num_rows(), bytes + part_bytes) {
                     if packing.len() >= in_flight {
@@ -143,7 +156,9 @@ pub fn bytes_in(batch: &RecordBatch) -> Result<usize> {
 }
 
 /// Starts a job on a task, which stops if the future is dropped.
-fn spawn<T: Send + 'static>(job: impl FnOnce() -> Result<T> + Send + 'static) -> impl Future<Output = Result<T>> {
+fn spawn<T: Send + 'static>(
+    job: impl FnOnce() -> Result<T> + Send + 'static,
+) -> impl Future<Output = Result<T>> {
     let task = SpawnedTask::spawn(async move { job() });
     async move { task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))? }
 }

@@ -2,7 +2,7 @@
 //!
 //! Both are read as a [`Snapshot`](snapshot::Snapshot) by one [`MemoryScanExec`], which DataFusion plans with as it
 //! would with any scan of the user's schema. Only a pipeline that starts there sees the stored form: it splits the
-//! scan into a narrow one and a [`WidenExec`], which it fuses.
+//! scan into a narrow one and a [`WidenExec`](widen::WidenExec), which it fuses.
 
 mod chunk;
 mod create;
@@ -24,4 +24,3 @@ pub(crate) use integers::{convert, integer_type};
 pub use packed::PackedTable;
 pub(crate) use plain::with_quick_scans;
 pub(crate) use scan::MemoryScanExec;
-pub(crate) use widen::WidenExec;

@@ -80,7 +80,11 @@ impl PackedTable {
         PackedTable::from_streams(schema, streams, context.session_config()).await
     }
 
-    async fn from_streams(schema: SchemaRef, streams: Vec<Batches>, config: &SessionConfig) -> Result<PackedTable> {
+    async fn from_streams(
+        schema: SchemaRef,
+        streams: Vec<Batches>,
+        config: &SessionConfig,
+    ) -> Result<PackedTable> {
         let loader = Loader::new(schema.clone(), config);
         let current = RwLock::new(loader.seal(loader.blocks(streams).await?, None).await?);
         let contents = Arc::new(Contents { schema, current, changing: Default::default() });
@@ -145,7 +149,8 @@ impl Contents {
             }
             partitions.push(blocks);
         }
-        let after = Loader::new(self.schema.clone(), session.config()).seal(partitions, Some(&before)).await?;
+        let after =
+            Loader::new(self.schema.clone(), session.config()).seal(partitions, Some(&before)).await?;
         *self.current.write() = after;
         let total: ArrayRef = Arc::new(UInt64Array::from(vec![total]));
         let report = RecordBatch::try_from_iter_with_nullable([("count", total, false)])?;
@@ -252,7 +257,12 @@ impl TableProvider for PackedTable {
         self.contents.change(Change::Delete(filters), session).await
     }
 
-    async fn update(&self, session: &dyn Session, values: Vec<(String, Expr)>, filters: Vec<Expr>) -> Result<StockNode> {
+    async fn update(
+        &self,
+        session: &dyn Session,
+        values: Vec<(String, Expr)>,
+        filters: Vec<Expr>,
+    ) -> Result<StockNode> {
         self.contents.change(Change::Update(values, filters), session).await
     }
 }

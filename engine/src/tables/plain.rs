@@ -18,9 +18,13 @@ use datafusion::physical_expr::{LexOrdering, create_physical_sort_exprs};
 use super::scan::MemoryScanExec;
 use super::snapshot::{Snapshot, StoredColumn, number_blocks};
 use crate::plan::StockNode;
+use crate::{BackendChoice, Settings};
 
 /// The plan with our scan for each `MemTable`. Statements that change a table still name the table itself.
-pub fn with_quick_scans(plan: &LogicalPlan) -> Result<LogicalPlan> {
+pub fn with_quick_scans(plan: &LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
+    if Settings::of(session.config_options()).backend == BackendChoice::Off {
+        return Ok(plan.clone());
+    }
     let replace = |node: LogicalPlan| {
         let LogicalPlan::TableScan(scan) = node else { return Ok(Transformed::no(node)) };
         Ok(match source_as_provider(&scan.source).ok().filter(|table| table.is::<MemTable>()) {
@@ -80,7 +84,10 @@ async fn snapshot(table: &MemTable, columns: &[usize]) -> Result<Option<Snapshot
         counts.push(batches.clone().count());
         for batch in batches {
             block_rows.push(batch.num_rows());
-            arrays.iter_mut().zip(columns).for_each(|(arrays, column)| arrays.push(batch.column(*column).clone()));
+            arrays
+                .iter_mut()
+                .zip(columns)
+                .for_each(|(arrays, column)| arrays.push(batch.column(*column).clone()));
         }
     }
     let columns = arrays.into_iter().zip(schema.fields()).map(|(arrays, field)| as_it_is(arrays, field));
@@ -90,7 +97,8 @@ async fn snapshot(table: &MemTable, columns: &[usize]) -> Result<Option<Snapshot
 }
 
 fn as_it_is(arrays: Vec<ArrayRef>, field: &Field) -> Option<Arc<StoredColumn>> {
-    let nulls = |array: &ArrayRef| (array.data_type() == field.data_type()).then(|| array.logical_null_count());
+    let nulls =
+        |array: &ArrayRef| (array.data_type() == field.data_type()).then(|| array.logical_null_count());
     let nulls = arrays.iter().map(nulls).sum::<Option<usize>>()?;
     Some(Arc::new(StoredColumn {
         stored_type: field.data_type().clone(),
@@ -107,7 +115,12 @@ fn orderings(table: &MemTable, session: &dyn Session) -> Result<Vec<LexOrdering>
     let mut orderings = Vec::new();
     for keys in table.sort_order.lock().iter() {
         let (schema, context) = (DFSchema::try_from(table.schema())?, PhysicalPlanningContext::default());
-        orderings.extend(LexOrdering::new(create_physical_sort_exprs(keys, &schema, session.execution_props(), &context)?));
+        orderings.extend(LexOrdering::new(create_physical_sort_exprs(
+            keys,
+            &schema,
+            session.execution_props(),
+            &context,
+        )?));
     }
     Ok(orderings)
 }

@@ -6,7 +6,9 @@ use arcweld_ir::with_stack;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal};
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, Literal,
+};
 
 use super::snapshot::Snapshot;
 use super::zone::Zone;
@@ -35,7 +37,8 @@ impl<'a> Test<'a> {
         let compare = |column: &Physical, op, value: &'a Physical| {
             let value = value.downcast_ref::<Literal>()?.value();
             // A zone's floats are in their total order, but in a comparison the two zeros are equal.
-            let suits = column.data_type(&table.schema).ok()? == value.data_type() && !value.data_type().is_floating();
+            let suits = column.data_type(&table.schema).ok()? == value.data_type()
+                && !value.data_type().is_floating();
             Some(Test::Compare(zones(column).filter(|_| suits && !value.is_null())?, op, value))
         };
         if let Some(binary) = predicate.downcast_ref::<BinaryExpr>() {

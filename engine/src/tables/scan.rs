@@ -14,8 +14,12 @@ use datafusion::physical_expr::projection::project_orderings;
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
-use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation};
-use datafusion::physical_plan::projection::{ProjectionExec, all_alias_free_columns, new_projections_for_columns};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
+};
+use datafusion::physical_plan::projection::{
+    ProjectionExec, all_alias_free_columns, new_projections_for_columns,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, SortOrderPushdownResult,
@@ -79,7 +83,8 @@ impl Scan {
     }
 
     fn plan(self) -> StockNode {
-        let schema = if self.form == Form::Wide { self.table.schema.clone() } else { self.table.stored_schema() };
+        let schema =
+            if self.form == Form::Wide { self.table.schema.clone() } else { self.table.stored_schema() };
         let statistics = Arc::new(self.statistics(&schema));
         let properties = PlanProperties::new(
             EquivalenceProperties::new_with_orderings(schema, self.orderings.clone()),
@@ -101,7 +106,8 @@ impl MemoryScanExec {
     /// The same rows from a [`WidenExec`] over a scan of the stored form, if compiled code gains by that.
     pub fn split(&self) -> Option<WidenExec> {
         let Scan { table, form, .. } = &self.scan;
-        let is_packed = table.columns.iter().any(|column| column.entries.is_some() || column.bounds.is_some());
+        let is_packed =
+            table.columns.iter().any(|column| column.entries.is_some() || column.bounds.is_some());
         (*form == Form::Wide && is_packed).then(|| WidenExec {
             input: Scan { form: Form::Stored, orderings: Vec::new(), ..self.scan.clone() }.plan(),
             table: table.clone(),
@@ -111,9 +117,10 @@ impl MemoryScanExec {
         })
     }
 
-    /// Whether a batch may as well come out of another partition.
-    pub fn allows_stealing(&self) -> bool {
-        self.scan.orderings.is_empty() && self.scan.fetch.is_none() && self.scan.table.partitions.len() > 1
+    /// The count of partitions, if a batch may as well come out of any.
+    pub fn interchangeable_partitions(&self) -> Option<usize> {
+        let count = self.scan.table.partitions.len();
+        (self.scan.orderings.is_empty() && self.scan.fetch.is_none() && count > 1).then_some(count)
     }
 }
 
@@ -176,16 +183,22 @@ impl ExecutionPlan for MemoryScanExec {
         });
         let batch_size = context.session_config().batch_size();
         let batches = match form {
-            Form::Stored => stream::iter(blocks.map(move |(arrays, rows)| batch_of(&schema, arrays, rows))).boxed(),
-            Form::Wide => {
-                stream::iter(blocks.flat_map(move |(arrays, rows)| table.clone().batches(arrays, rows, batch_size)))
-                    .boxed()
+            Form::Stored => {
+                stream::iter(blocks.map(move |(arrays, rows)| batch_of(&schema, arrays, rows))).boxed()
             }
+            Form::Wide => stream::iter(
+                blocks.flat_map(move |(arrays, rows)| table.clone().batches(arrays, rows, batch_size)),
+            )
+            .boxed(),
         };
         Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(self.schema(), batches))))
     }
 
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
         let Some(partition) = args.partition() else { return Ok(self.statistics.clone()) };
         let rows = self.scan.table.partitions.get(partition).map(|blocks| self.scan.table.rows_in(blocks));
         let rows = rows.map(|rows| rows.min(self.scan.fetch.unwrap_or(usize::MAX)));
@@ -196,7 +209,8 @@ impl ExecutionPlan for MemoryScanExec {
     fn repartitioned(&self, count: usize, _: &ConfigOptions) -> Result<Option<StockNode>> {
         let partitions = &self.scan.table.partitions;
         let loses_order = !self.scan.orderings.is_empty() && partitions.len() > 1;
-        if partitions.len() >= count || self.scan.blocks() < count || loses_order || self.scan.fetch.is_some() {
+        if partitions.len() >= count || self.scan.blocks() < count || loses_order || self.scan.fetch.is_some()
+        {
             return Ok(None);
         }
         let blocks = partitions.concat();
@@ -230,10 +244,13 @@ impl ExecutionPlan for MemoryScanExec {
         _: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<StockNode>> {
         let table = &self.scan.table;
-        let test = Test::All(pushed.parent_filters.iter().map(|each| Test::new(&each.filter, table)).collect());
-        let keep = |blocks: &Vec<usize>| blocks.iter().copied().filter(|block| test.may_hold(*block)).collect();
+        let test =
+            Test::All(pushed.parent_filters.iter().map(|each| Test::new(&each.filter, table)).collect());
+        let keep =
+            |blocks: &Vec<usize>| blocks.iter().copied().filter(|block| test.may_hold(*block)).collect();
         let pruned = self.scan.with_partitions(table.partitions.iter().map(keep).collect());
-        let updated_node = (self.scan.fetch.is_none() && pruned.blocks() < self.scan.blocks()).then(|| pruned.plan());
+        let updated_node =
+            (self.scan.fetch.is_none() && pruned.blocks() < self.scan.blocks()).then(|| pruned.plan());
         Ok(FilterPushdownPropagation { updated_node, ..FilterPushdownPropagation::all_unsupported(pushed) })
     }
 
@@ -243,13 +260,14 @@ impl ExecutionPlan for MemoryScanExec {
         let is_sorted = |key: &PhysicalSortExpr| {
             let Some(column) = key.expr.downcast_ref::<Column>() else { return false };
             let zones = &table.columns[column.index()].zones;
-            let in_order = |blocks: &Vec<usize>| Zone::join(blocks.iter().map(|block| &*zones[*block])).is_sorted;
+            let in_order =
+                |blocks: &Vec<usize>| Zone::join(blocks.iter().map(|block| &*zones[*block])).is_sorted;
             !key.options.descending && !zones.is_empty() && table.partitions.iter().all(in_order)
         };
         Ok(match LexOrdering::new(order.to_vec()).filter(|_| order.iter().all(is_sorted)) {
-            Some(ordering) => {
-                SortOrderPushdownResult::Exact { inner: Scan { orderings: vec![ordering], ..self.scan.clone() }.plan() }
-            }
+            Some(ordering) => SortOrderPushdownResult::Exact {
+                inner: Scan { orderings: vec![ordering], ..self.scan.clone() }.plan(),
+            },
             None => SortOrderPushdownResult::Unsupported,
         })
     }

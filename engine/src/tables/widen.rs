@@ -9,12 +9,14 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+};
 use futures::{TryStreamExt, stream};
 
 use super::snapshot::Snapshot;
 use crate::expr::SqlExpr;
-use crate::operators::Project;
+use crate::operators::{Project, Widen};
 use crate::plan::StockNode;
 
 /// The first operator of a pipeline that reads a packed table. It runs only in the pipeline's stock twin.
@@ -29,7 +31,7 @@ pub struct WidenExec {
 
 impl WidenExec {
     /// Its compiled form, from which later operators learn each column's range or dictionary.
-    pub fn operator(&self) -> Project {
+    pub fn operator(&self) -> Widen {
         let columns = self.table.columns.iter().zip(self.table.schema.fields()).enumerate();
         let columns = columns.map(|(index, (column, field))| {
             let stored = SqlExpr::column(index, column.stored_type.clone());
@@ -39,7 +41,7 @@ impl WidenExec {
                 (None, None) => stored,
             }
         });
-        Project { columns: columns.collect() }
+        Widen { project: Project { columns: columns.collect() }, rows: self.table.block_rows.iter().sum() }
     }
 }
 
@@ -101,7 +103,11 @@ impl ExecutionPlan for WidenExec {
         Some(self.metrics.clone_inner())
     }
 
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> Result<Arc<Statistics>> {
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
         Ok(match args.partition() {
             None => self.statistics.clone(),
             Some(_) => Arc::new(Statistics::new_unknown(&self.schema())),

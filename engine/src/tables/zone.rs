@@ -60,7 +60,8 @@ impl Zone {
             let Some((low, high)) = &zone.range else { continue };
             all.is_sorted &= range.is_none_or(|(_, greatest)| greatest <= low);
             let (least, greatest) = range.unwrap_or((low, high));
-            range = Some((if low < least { low } else { least }, if high > greatest { high } else { greatest }));
+            range =
+                Some((if low < least { low } else { least }, if high > greatest { high } else { greatest }));
         }
         Zone { range: range.map(|(least, greatest)| (least.clone(), greatest.clone())), ..all }
     }

@@ -8,5 +8,6 @@ mod sample;
 mod slt;
 mod stages;
 mod support;
+mod tables;
 mod tiers;
 mod tpch;

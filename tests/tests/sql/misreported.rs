@@ -19,7 +19,7 @@ use datafusion::physical_plan::{
 /// A table whose plan has the statistics of one set of rows, and gives another.
 #[derive(Debug)]
 pub struct Misreported {
-    pub claimed: MemTable,
+    pub claimed: Arc<dyn TableProvider>,
     pub real: MemTable,
 }
 

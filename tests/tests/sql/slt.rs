@@ -84,6 +84,7 @@ async fn run_all_on(backend: BackendChoice, options: Options<'_>) {
 async fn each_backend_passes() {
     for backend in built_in_backends() {
         run_all_on(*backend, &[]).await;
+        run_all_on(*backend, &[("arcweld.pack_tables", "false")]).await;
     }
 }
 

@@ -135,8 +135,11 @@ mod auto {
         let mut stock_batches = Vec::new();
         for (claimed, real) in [(5000, 2), (1, 200), (200, 200)] {
             let ctx = session(BackendChoice::Auto, &[LOW_THRESHOLD, NO_TIMED_PROMOTION]);
-            ctx.register_table("t", Arc::new(Misreported { claimed: table(claimed), real: table(real) }))
-                .unwrap();
+            ctx.register_table(
+                "t",
+                Arc::new(Misreported { claimed: Arc::new(table(claimed)), real: table(real) }),
+            )
+            .unwrap();
             let expected = answer(&session_over(real, BackendChoice::Off, &[]), SUM).await;
             if real == 2 {
                 answer(&ctx, SUM).await;

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use crate::tables::register_packed;
 use arcweld::{BackendChoice, built_in_backends};
 use arcweld_bench::Suite;
 use datafusion::arrow::array::RecordBatch;
@@ -50,6 +51,23 @@ async fn all_queries_give_the_stock_answers() {
         let expected = answer(&stock, &query.sql).await;
         let plan = text(&tiers[0].1, &format!("EXPLAIN {}", query.sql)).await;
         assert!(!plan.contains("JoinExec"), "{plan}");
+        for (backend, ctx) in &tiers {
+            check_compiled(ctx, *backend, &query.sql, &expected).await;
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn all_queries_give_them_on_packed_tables() {
+    let stock = with_tables(session(BackendChoice::Off, &[]));
+    let tiers = every_tier(&[("datafusion.execution.batch_size", "500")]);
+    for ((_, ctx), (name, batches)) in
+        tiers.iter().flat_map(|tier| TABLES.iter().map(move |table| (tier, table)))
+    {
+        register_packed(ctx, name, vec![batches.clone()]).await;
+    }
+    for query in Suite::Tpch.queries() {
+        let expected = answer(&stock, &query.sql).await;
         for (backend, ctx) in &tiers {
             check_compiled(ctx, *backend, &query.sql, &expected).await;
         }

@@ -5,14 +5,16 @@ use std::collections::HashMap;
 use arcweld_ir::{BinaryOp, Builder, CastMode, Expr, Literal, MergeOp, Scalar, Type, build};
 use datafusion::arrow::datatypes::DataType;
 
+use super::keys::Keys;
 use super::{Accumulator, Aggregate, Fold, WhenEmpty};
 use crate::columns::value_type;
 use crate::decimal;
 use crate::emit::{Body, Row};
-use crate::expr::{Operand, group_key, order_key};
+use crate::expr::{Operand, order_key};
 
 /// Where one program keeps each accumulator.
 pub struct Layout {
+    pub keys: Keys,
     pub places: Vec<Place>,
     /// The type of each leaf, and how it is merged.
     pub leaves: Vec<(Type, MergeOp)>,
@@ -38,7 +40,8 @@ pub fn identity(scalar: Scalar, op: MergeOp) -> Literal {
 }
 
 pub fn emit(aggregate: &Aggregate, body: &mut Body, row: &Row) -> (Builder, Expr, Layout) {
-    let keys: Vec<Expr> = aggregate.keys.iter().map(|key| group_key(body.lower(key, row).expr)).collect();
+    let keys = aggregate.keys.iter().map(|key| body.lower(key, row)).collect();
+    let (key_layout, keys) = Keys::emit(keys, body);
     let mut leaves = Leaves {
         body,
         row,
@@ -53,7 +56,7 @@ pub fn emit(aggregate: &Aggregate, body: &mut Body, row: &Row) -> (Builder, Expr
     }
     let types = leaves.merged.iter().map(|(value, op)| (value.ty().clone(), *op)).collect();
     let (values, ops): (Vec<Expr>, Vec<MergeOp>) = leaves.merged.into_iter().unzip();
-    let (values, layout) = (build::record(values), Layout { places, leaves: types });
+    let (values, layout) = (build::record(values), Layout { keys: key_layout, places, leaves: types });
     let fold = arcweld_ir::Fold::new(values.ty().clone(), &ops);
     if keys.is_empty() {
         return (Builder::Merger(fold), values, layout);
@@ -120,6 +123,12 @@ impl Leaves<'_> {
 
     fn decimal_sum(&mut self, argument: &Operand, data_type: &DataType) -> (usize, Option<usize>) {
         let narrow = or_identity(argument.narrowest(), MergeOp::Add);
+        let fits_any_sum = |((low, high), rows): ((i128, i128), usize)| {
+            low.unsigned_abs().max(high.unsigned_abs()) <= i64::MAX as u128 / rows.max(1) as u128
+        };
+        if argument.bounds.zip(self.body.most_rows).is_some_and(fits_any_sum) {
+            return (self.leaf(narrow.cast(CastMode::Wrapping, Scalar::I64), MergeOp::Add), None);
+        }
         let is_narrow = narrow.ty().scalar() != Some(Scalar::I128);
         let term = if is_narrow { narrow.cast(CastMode::Wrapping, Scalar::I128) } else { narrow };
         let is_small = |(low, high): (i128, i128)| {

@@ -6,6 +6,7 @@
 
 mod combine;
 mod fill;
+mod keys;
 mod layout;
 mod partials;
 

@@ -19,6 +19,7 @@ use crate::columns::{scalar_of, to_array, to_shared_column, value_type};
 use crate::decimal;
 use crate::exec::batch_of;
 use crate::expr::to_datafusion_error;
+use crate::tables::{convert, integer_type};
 
 /// Any type whose values are `i128`s.
 const WIDE_LEAF: DataType = DataType::Decimal128(38, 0);
@@ -26,12 +27,9 @@ const WIDE_LEAF: DataType = DataType::Decimal128(38, 0);
 impl Aggregate {
     /// Rows that a state with this layout drained.
     pub(super) fn to_partials(&self, layout: &Layout, rows: &Batch<'_>) -> Result<RecordBatch> {
-        let (keys, leaves) = rows.columns.split_at(self.keys.len());
-        let mut types = self.partial_schema.fields().iter().map(|field| field.data_type());
-        let mut columns = Vec::new();
-        for (key, data_type) in keys.iter().zip(&mut types) {
-            columns.push(to_array(key, data_type)?);
-        }
+        let (keys, leaves) = rows.columns.split_at(layout.keys.width());
+        let mut columns = layout.keys.unpack(keys, self.partial_schema.fields())?;
+        let types = self.partial_schema.fields().iter().skip(self.keys.len()).map(|field| field.data_type());
         for ((accumulator, place), data_type) in self.accumulators.iter().zip(&layout.places).zip(types) {
             let mut column = match accumulator.fold {
                 Fold::Sum if data_type.is_decimal() => decimal_sums(leaves, place, data_type)?,
@@ -62,7 +60,8 @@ impl Aggregate {
                     if let Some(carry) = place.carry {
                         leaves[carry] = Some(low_halves(&sums, |sum| sum >> 64u8));
                     }
-                    low_halves(&sums, |sum| sum)
+                    let leaf = layout.leaves[place.value].0.scalar().unwrap_or(Scalar::I128);
+                    convert(&low_halves(&sums, |sum| sum), &integer_type(leaf))?
                 }
                 Fold::Min | Fold::Max => flip_negatives(column.clone()),
                 Fold::Count | Fold::Sum => column.clone(),
@@ -77,20 +76,21 @@ impl Aggregate {
         let ones = || Arc::new(Int64Array::from_value(1, partials.num_rows())) as ArrayRef;
         let leaves = leaves.into_iter().zip(&layout.leaves);
         let leaves = leaves.map(|(values, (ty, op))| leaf_column(values.unwrap_or_else(ones), ty, *op));
-        let columns = keys.iter().map(key_column).chain(leaves).collect::<Result<_>>()?;
+        let columns = layout.keys.pack(keys)?.iter().map(key_column).chain(leaves).collect::<Result<_>>()?;
         Ok(Batch { rows: partials.num_rows(), columns })
     }
 }
 
 fn decimal_sums(leaves: &[Column<'_>], place: &Place, data_type: &DataType) -> Result<ArrayRef> {
-    if place.carry.is_none() && matches!(data_type, DataType::Decimal128(..)) {
-        return Ok(to_array(&leaves[place.value], data_type)?);
-    }
-    let numbers = |leaf| {
-        Ok::<_, datafusion::error::DataFusionError>(
-            to_array(&leaves[leaf], &WIDE_LEAF)?.as_primitive::<Decimal128Type>().clone(),
-        )
+    let read = |leaf: usize, as_type: &DataType| {
+        let stored = leaves[leaf].ty().element().scalar().map_or(WIDE_LEAF, integer_type);
+        convert(&to_array(&leaves[leaf], &stored)?, as_type)
     };
+    if place.carry.is_none() && matches!(data_type, DataType::Decimal128(..)) {
+        return read(place.value, data_type);
+    }
+    let numbers =
+        |leaf| read(leaf, &WIDE_LEAF).map(|numbers| numbers.as_primitive::<Decimal128Type>().clone());
     let sums: Decimal256Array = match place.carry {
         Some(carry) => binary(&numbers(place.value)?, &numbers(carry)?, decimal::from_carry)?,
         None => numbers(place.value)?.unary(i256::from_i128),
