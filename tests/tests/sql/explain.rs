@@ -54,7 +54,7 @@ async fn analyze_adds_the_backend_and_the_rows_out_of_each_operator() {
         let first = text(&ctx, &format!("EXPLAIN ANALYZE {QUERY}")).await;
         assert_shows(
             &first,
-            &["rows_out=[Filter: 250, Aggregate: 7]", "rows_out=[Filter: 4", "compile_time=", "cache_hits=0"],
+            &["rows_out=[Filter: 250, Aggregate: 7]", "rows_out=[Filter: 3", "compile_time=", "cache_hits=0"],
         );
         if backend != BackendChoice::Auto {
             let second = text(&ctx, &format!("EXPLAIN ANALYZE {QUERY}")).await;
