@@ -20,13 +20,15 @@ pub(crate) struct Collector<'a> {
     charge: Charge,
     /// In a survey: an error may have kept an item out.
     pub(crate) is_incomplete: bool,
+    /// In a survey: how many poisoned guards it was made behind. A merge behind one more may not happen.
+    pub(crate) poisoned_guards: usize,
 }
 
 impl<'a> Collector<'a> {
     pub(crate) fn new(builder: Arc<Builder>, charge: Charge) -> Self {
         let items = if let Builder::Merger(fold) = &*builder { vec![start(fold)] } else { Vec::new() };
         let (folded, groups) = Default::default();
-        Collector { builder, items, folded, groups, charge, is_incomplete: false }
+        Collector { builder, items, folded, groups, charge, is_incomplete: false, poisoned_guards: 0 }
     }
 
     pub(crate) fn builder(&self) -> &Arc<Builder> {

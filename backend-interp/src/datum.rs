@@ -94,6 +94,20 @@ impl<'a> Datum<'a> {
         }
     }
 
+    /// In a survey: the parts in which two values agree, with poison for the rest.
+    pub(crate) fn common(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Datum::Struct(left), Datum::Struct(right)) => {
+                Datum::Struct(left.iter().zip(&**right).map(|(left, right)| left.common(right)).collect())
+            }
+            (Datum::Scalar(left), Datum::Scalar(right)) if left == right => self.clone(),
+            (Datum::Str(left), Datum::Str(right)) if left == right => self.clone(),
+            (Datum::Builder(left), Datum::Builder(right)) if left == right => self.clone(),
+            (Datum::None, Datum::None) => Datum::None,
+            _ => Datum::Poison,
+        }
+    }
+
     /// The memory that it takes in a collection. Vectors and dictionaries carry their own charges.
     pub(crate) fn bytes(&self) -> usize {
         size_of::<Self>()

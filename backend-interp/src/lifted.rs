@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arcweld_ir::{BinaryOp, CastMode, RunError, SIMD_LANES, Scalar, UnaryOp, eval};
+use arcweld_ir::{BinaryOp, CastMode, Literal, RunError, SIMD_LANES, Scalar, UnaryOp, eval};
 
 use crate::datum::{Datum, Key};
 use crate::ill_typed;
@@ -46,6 +46,11 @@ impl<'a> Machine<'a, '_> {
             (Datum::Simd(left), Datum::Simd(right)) => {
                 self.lanes(|machine, index| machine.binary(op, &left[index], &right[index]))?
             }
+            (Datum::Poison, Datum::Scalar(known)) | (Datum::Scalar(known), Datum::Poison)
+                if decides(op, *known) =>
+            {
+                Datum::Scalar(*known)
+            }
             _ if left.is_poison() || right.is_poison() => Datum::Poison,
             (Datum::None, other) | (other, Datum::None) => match (op, other.get()) {
                 (BinaryOp::And, Some(false)) | (BinaryOp::Or, Some(true)) => other.clone(),
@@ -53,6 +58,15 @@ impl<'a> Machine<'a, '_> {
             },
             _ => ordered(op, left, right)?,
         })
+    }
+}
+
+/// Whether this operand is the result, so that the other one is unused.
+fn decides(op: BinaryOp, operand: Literal) -> bool {
+    match op {
+        BinaryOp::And | BinaryOp::Mul => !operand.ty().is_float() && operand.bits() == 0,
+        BinaryOp::Or => operand == Literal::from_bits(operand.ty(), -1),
+        _ => false,
     }
 }
 

@@ -38,16 +38,15 @@ impl<'a> Machine<'a, '_> {
         let run = self.open(l)?;
         let mut builder = run.builder.clone();
         if run.is_incomplete {
-            self.mark_incomplete(&builder, &Datum::Poison);
+            // A turn that may or may not run leaves the builders that it merges into incomplete.
+            for (param, value) in l.body.params.iter().zip([builder.clone(), Datum::Poison, Datum::Poison]) {
+                self.bind(&param.symbol, value);
+            }
+            self.imagine(&l.body.body)?;
         }
         for turn in 0..run.turns {
-            self.enter(l, &run, turn, builder.clone())?;
-            let next = self.eval(&l.body.body)?;
-            if self.findings.is_some() && next.holds_poison() {
-                self.mark_incomplete(&builder, &next);
-            } else {
-                builder = next;
-            }
+            self.enter(l, &run, turn, builder)?;
+            builder = self.eval(&l.body.body)?;
         }
         self.bind(&l.body.params[2].symbol, Datum::None);
         Ok(builder)

@@ -1,5 +1,7 @@
 //! Walks expressions: variables, control flow and builders.
 
+use std::collections::BTreeSet;
+use std::mem;
 use std::sync::Arc;
 
 use arcweld_ir::{
@@ -30,6 +32,8 @@ pub(crate) struct Machine<'a, 's> {
     pub(crate) turns: usize,
     /// Present in a survey, which goes on past errors.
     pub(crate) findings: Option<Findings>,
+    /// In a survey: how many poisoned guards are around the expression being evaluated.
+    poisoned_guards: usize,
 }
 
 impl<'a, 's> Machine<'a, 's> {
@@ -53,6 +57,7 @@ impl<'a, 's> Machine<'a, 's> {
             cancellation: options.cancellation.clone(),
             turns: 0,
             findings: None,
+            poisoned_guards: 0,
         };
         if let Some(param) = program.state_param() {
             machine.bind(&param.symbol, number_builders(&param.ty, &mut 0));
@@ -114,7 +119,7 @@ impl<'a, 's> Machine<'a, 's> {
             Kind::If(condition, then, otherwise) => match self.eval(condition)?.get() {
                 Some(true) => self.eval(then),
                 Some(false) => self.eval(otherwise),
-                None => Ok(Datum::Poison),
+                None => self.either(then, otherwise),
             },
             Kind::Lazy(op, left, right) => self.lazy(*op, left, right),
             Kind::Apply(op, operands) => match &operands[..] {
@@ -138,6 +143,26 @@ impl<'a, 's> Machine<'a, 's> {
         }
     }
 
+    /// In a survey: what holds whichever way a poisoned guard goes. That is the errors that both branches raise,
+    /// and the parts of the result in which they agree.
+    fn either(&mut self, then: &Expr, otherwise: &Expr) -> Evaluated<'a> {
+        if then == otherwise {
+            return self.eval(then);
+        }
+        let (first, second) = (self.imagine(then)?, self.imagine(otherwise)?);
+        self.findings.iter_mut().for_each(|found| found.errors.extend(first.1.intersection(&second.1)));
+        Ok(first.0.common(&second.0))
+    }
+
+    /// In a survey: the value and the errors of an expression behind a poisoned guard, were it to run.
+    pub(crate) fn imagine(&mut self, expr: &Expr) -> Result<(Datum<'a>, BTreeSet<ErrorKind>), RunError> {
+        let known = mem::take(&mut self.findings.as_mut().ok_or_else(ill_typed)?.errors);
+        self.poisoned_guards += 1;
+        let value = self.eval(expr)?;
+        self.poisoned_guards -= 1;
+        Ok((value, mem::replace(&mut self.findings.as_mut().ok_or_else(ill_typed)?.errors, known)))
+    }
+
     fn lazy(&mut self, op: LazyOp, left: &Expr, right: &Expr) -> Evaluated<'a> {
         let left = self.eval(left)?;
         let (strict, decisive) = match op {
@@ -146,7 +171,10 @@ impl<'a, 's> Machine<'a, 's> {
             LazyOp::And => (BinaryOp::And, false),
             LazyOp::Or => (BinaryOp::Or, true),
         };
-        if left.is_poison() || left.get() == Some(decisive) {
+        if left.is_poison() {
+            return Ok(self.imagine(right)?.0.common(&Datum::scalar(decisive)));
+        }
+        if left.get() == Some(decisive) {
             return Ok(left);
         }
         let right = self.eval(right)?;
@@ -173,6 +201,7 @@ impl<'a, 's> Machine<'a, 's> {
 
     fn new_builder(&mut self, builder: &Arc<Builder>, first: Option<&Datum<'a>>) -> Evaluated<'a> {
         let mut collector = Collector::new(builder.clone(), self.budget.empty_charge());
+        collector.poisoned_guards = self.poisoned_guards;
         match (&**builder, first) {
             (Builder::Merger(fold), Some(first)) => {
                 self.findings.iter_mut().for_each(|findings| findings.note_folded(fold, first));
@@ -201,6 +230,10 @@ impl<'a, 's> Machine<'a, 's> {
             return self.states[number].live.merge(item.detached()?);
         };
         let collector = self.collectors[place].as_mut().ok_or_else(ill_typed)?;
+        if collector.poisoned_guards < self.poisoned_guards {
+            collector.is_incomplete = true;
+            return Ok(());
+        }
         if let Some(findings) = &mut self.findings {
             findings.note_merged(collector.builder(), &item);
         }
@@ -211,16 +244,6 @@ impl<'a, 's> Machine<'a, 's> {
         Ok(())
     }
 
-    /// In a survey: notes that an error may have kept items out of each builder that `after` has lost.
-    pub(crate) fn mark_incomplete(&mut self, before: &Datum<'a>, after: &Datum<'a>) {
-        if let (Datum::Builder(number), Datum::Poison) = (before, after) {
-            self.collectors[*number].iter_mut().for_each(|collector| collector.is_incomplete = true);
-        }
-        for (index, field) in before.parts().iter().enumerate() {
-            self.mark_incomplete(field, &after.part(index));
-        }
-    }
-
     fn result(&mut self, builder: &Datum<'a>) -> Evaluated<'a> {
         match builder {
             Datum::Struct(fields) => {
@@ -228,6 +251,12 @@ impl<'a, 's> Machine<'a, 's> {
             }
             Datum::Builder(number) => {
                 let place = number.checked_sub(self.states.len()).ok_or_else(ill_typed)?;
+                if self.collectors[place]
+                    .as_ref()
+                    .is_some_and(|own| own.poisoned_guards < self.poisoned_guards)
+                {
+                    return Ok(Datum::Poison);
+                }
                 self.free_collectors.push(place);
                 Ok(self.collectors[place].take().ok_or_else(ill_typed)?.result())
             }

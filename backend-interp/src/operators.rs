@@ -105,7 +105,9 @@ impl<'a> Machine<'a, '_> {
 }
 
 fn select<'a>(condition: &Datum<'a>, then: &Datum<'a>, otherwise: &Datum<'a>) -> Datum<'a> {
-    condition.get().map_or(Datum::Poison, |holds| if holds { then.clone() } else { otherwise.clone() })
+    condition
+        .get()
+        .map_or_else(|| then.common(otherwise), |holds| if holds { then.clone() } else { otherwise.clone() })
 }
 
 fn position(index: &Datum<'_>) -> Result<usize, RunError> {

@@ -35,7 +35,7 @@ pub enum Precision {
 /// Runs a program without states, and goes on past each error.
 ///
 /// A value that fails is poison, and so is whatever is computed from it; no operator raises on poison, and
-/// neither branch behind a poisoned guard runs. Other fields, lanes, elements and iterations are not affected,
+/// a poisoned guard leaves only what both its branches have in common. Other fields, lanes, elements and iterations are not affected,
 /// since fusion and vectorization may evaluate them first.
 ///
 /// It fails with `cancelled` after `max_turns` turns of loops, or if the arguments do not fit.
