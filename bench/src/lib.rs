@@ -2,12 +2,14 @@
 
 mod answer;
 mod contest;
+mod misreported;
 mod official;
 mod suite;
 mod tables;
 
 pub use answer::{Answer, Likeness, RowOrder};
 pub use contest::{Contest, Measurement, Scoreboard, measure};
+pub use misreported::Misreported;
 pub use official::check_official;
 pub use suite::{Query, Suite};
 pub use tables::{Mode, Tables};

@@ -1,5 +1,6 @@
 //! Times arcweld's backends beside stock DataFusion. `make bench` adds the other engines.
 
+mod overheads;
 mod projector;
 mod serve;
 
@@ -19,7 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 struct Options {
     #[command(subcommand)]
-    task: Option<DriverTask>,
+    task: Option<Task>,
     /// The queries
     #[arg(long, default_value = "tpch")]
     suite: Suite,
@@ -56,7 +57,23 @@ struct Options {
 }
 
 #[derive(clap::Subcommand)]
-enum DriverTask {
+enum Task {
+    /// Time the first run of small queries, each in new processes, beside stock DataFusion
+    FirstRuns {
+        /// Only the cases whose names hold one of these
+        names: Vec<String>,
+        /// Processes for each case and engine
+        #[arg(long, default_value = "7")]
+        runs: NonZeroUsize,
+    },
+    /// For `first-runs`: time one case in this process
+    FirstRun { case: usize, backend: BackendChoice },
+    /// Compile many distinct queries, and show the process's memory and mappings
+    Churn {
+        backend: BackendChoice,
+        #[arg(default_value = "20000")]
+        queries: usize,
+    },
     /// For the driver: print a suite's queries as JSON
     Queries { suite: Suite },
     /// For the driver: run the queries that come on standard input
@@ -79,16 +96,23 @@ impl Options {
                     .await
             }
             None => self.time_backends().await,
-            Some(DriverTask::Queries { suite }) => {
+            Some(Task::FirstRuns { names, runs }) => {
+                overheads::compare_first_runs(names, runs.get(), self.threads.get())
+            }
+            Some(Task::FirstRun { case, backend }) => {
+                overheads::time_first_run(*case, *backend, self.threads.get()).await
+            }
+            Some(Task::Churn { backend, queries }) => {
+                overheads::churn(*queries, *backend, self.threads.get()).await
+            }
+            Some(Task::Queries { suite }) => {
                 let pairs: Vec<_> =
                     suite.queries().into_iter().map(|query| [query.name, query.sql]).collect();
                 println!("{}", serde_json::to_string(&pairs)?);
                 Ok(())
             }
-            Some(DriverTask::Serve { backend }) => {
-                serve::serve(&self.tables(|_| true).await?, *backend).await
-            }
-            Some(DriverTask::Compare { likeness, sql, expected, actual }) => {
+            Some(Task::Serve { backend }) => serve::serve(&self.tables(|_| true).await?, *backend).await,
+            Some(Task::Compare { likeness, sql, expected, actual }) => {
                 let (expected, actual) = (serve::read_answer(expected)?, serve::read_answer(actual)?);
                 expected.compare(&actual, RowOrder::of(sql)?, *likeness)
             }

@@ -3,7 +3,6 @@
 mod explain;
 mod expressions;
 mod joins;
-mod misreported;
 mod sample;
 mod slt;
 mod stages;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arcweld::{ArcweldExec, BackendChoice, CutStages, built_in_backends, counters};
+use arcweld_bench::Misreported;
 use arcweld_ir::limits;
 use datafusion::arrow::array::{Int64Array, RecordBatch};
 use datafusion::datasource::MemTable;
@@ -12,7 +13,6 @@ use datafusion::physical_plan::collect;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::prelude::SessionContext;
 
-use crate::misreported::Misreported;
 use crate::support::{
     Options, answer, check_compiled, compiled_answer, native_backends, register, session, text, wait_for,
 };

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arcweld::{BackendChoice, built_in_backends};
+use arcweld_bench::Misreported;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::datasource::MemTable;
 
 use super::{SMALL_BLOCKS, check_plan, register_packed, stock};
-use crate::misreported::Misreported;
 use crate::support::{answer, check_compiled, every_tier, register, session};
 
 #[tokio::test]

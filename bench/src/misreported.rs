@@ -19,7 +19,9 @@ use datafusion::physical_plan::{
 /// A table whose plan has the statistics of one set of rows, and gives another.
 #[derive(Debug)]
 pub struct Misreported {
+    /// Gives the statistics.
     pub claimed: Arc<dyn TableProvider>,
+    /// Gives the rows.
     pub real: MemTable,
 }
 
