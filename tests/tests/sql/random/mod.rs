@@ -1,0 +1,132 @@
+//! Random queries give stock DataFusion's answers, on every tier and under any settings.
+//!
+//! `ARCWELD_SEED` is the first seed, and `ARCWELD_CASES` the least number of cases.
+
+mod aggregates;
+mod case;
+mod dice;
+mod generator;
+mod joins;
+mod tables;
+mod values;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::case::{Case, Verdict};
+use self::dice::Dice;
+use crate::support::setting;
+
+/// A run goes on past its count until it has covered everything, but not past this.
+const CASES_TO_COVER: u64 = 2000;
+const MAX_SHRINK_RUNS: usize = 300;
+const MAX_FAILURES: usize = 5;
+
+/// What some stage must have held.
+const FUSED: &[&str] = &[
+    "[Filter",
+    "[Projection",
+    "[Aggregate",
+    "[CrossJoin",
+    "[NestedLoopJoin",
+    "[SortMergeJoin",
+    "join_type=Inner",
+    "join_type=Left,",
+    "join_type=Right,",
+    "join_type=Full",
+    "join_type=LeftSemi",
+    "join_type=RightSemi",
+    "join_type=LeftAnti",
+    "join_type=RightAnti",
+    "Mark,",
+];
+const STOCK_ABOVE: &str = "a stock operator above a stage";
+const STOCK_BELOW: &str = "a stock operator below a stage";
+
+/// What has been in a case that ran compiled code and was compared.
+struct Coverage {
+    wanted: BTreeSet<&'static str>,
+    seen: BTreeSet<&'static str>,
+}
+
+impl Coverage {
+    fn new() -> Coverage {
+        Coverage { wanted: FUSED.iter().copied().chain([STOCK_ABOVE, STOCK_BELOW]).collect(), seen: BTreeSet::new() }
+    }
+
+    fn add(&mut self, dice: &Dice, plan: &str) {
+        self.seen.extend(&dice.chosen);
+        let is_stage = |line: &str| line.trim_start().starts_with("ArcweldExec");
+        let is_stock = |line: &str| line.trim_start().starts_with("ArcweldFallback");
+        let depth = |line: &str| line.len() - line.trim_start().len();
+        let mut ancestors: Vec<&str> = vec![];
+        for line in plan.lines() {
+            ancestors.retain(|ancestor| depth(ancestor) < depth(line));
+            if is_stage(line) {
+                self.seen.extend(FUSED.iter().filter(|operator| line.contains(**operator)));
+                self.seen.extend(ancestors.iter().any(|above| is_stock(above)).then_some(STOCK_ABOVE));
+            } else if is_stock(line) {
+                self.seen.extend(ancestors.iter().any(|above| is_stage(above)).then_some(STOCK_BELOW));
+            }
+            ancestors.push(line);
+        }
+    }
+
+    fn missing(&self) -> Vec<&'static str> {
+        self.wanted.difference(&self.seen).copied().collect()
+    }
+}
+
+/// The shortest failing case that a bounded search finds, with its fault.
+async fn shrink(mut case: Case, mut fault: String) -> (Case, String) {
+    let mut tried = BTreeSet::new();
+    'smaller: loop {
+        let length = case.to_string().len();
+        for tape in case.dice.simpler_tapes() {
+            let candidate = Case::new(Dice::replaying(tape));
+            let text = candidate.to_string();
+            if text.len() < length
+                && tried.len() < MAX_SHRINK_RUNS
+                && tried.insert(text)
+                && let Verdict::Differs(difference) = candidate.judge().await
+            {
+                (case, fault) = (candidate, difference);
+                continue 'smaller;
+            }
+        }
+        return (case, fault);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn random_queries_give_the_stock_answers() {
+    let (first_seed, least_cases) = (setting("ARCWELD_SEED", 0), setting("ARCWELD_CASES", 150));
+    let (mut coverage, mut voids) = (Coverage::new(), BTreeMap::new());
+    let (mut cases, mut compiled, mut failures) = (0, 0, vec![]);
+    let is_short = |coverage: &Coverage, cases| cases < CASES_TO_COVER && !coverage.missing().is_empty();
+    while failures.len() < MAX_FAILURES && (cases < least_cases || failures.is_empty() && is_short(&coverage, cases)) {
+        let seed = first_seed + cases;
+        let case = Case::new(Dice::seeded(seed));
+        cases += 1;
+        coverage.wanted.extend(&case.dice.offered);
+        match case.judge().await {
+            Verdict::Agrees(None) => {}
+            Verdict::Agrees(Some(plan)) => {
+                compiled += 1;
+                coverage.add(&case.dice, &plan);
+            }
+            Verdict::Void(reason) => drop(voids.insert(seed, reason)),
+            Verdict::Differs(fault) => {
+                let (case, fault) = shrink(case, fault).await;
+                println!("-- ARCWELD_SEED={seed}: {}\n{case}", fault.replace('\n', " "));
+                failures.push(seed);
+            }
+        }
+    }
+    for (seed, reason) in &voids {
+        println!("seed {seed} is void: {:.200}", reason.replace('\n', " "));
+    }
+    println!("{cases} cases: {compiled} ran compiled code, and {} are void", voids.len());
+    assert!(failures.is_empty(), "seeds {failures:?} fail, as the SQL above shows");
+    assert!(coverage.missing().is_empty(), "never compared: {:?}", coverage.missing());
+    assert!(compiled * 3 >= cases * 2, "too few cases ran compiled code");
+}
