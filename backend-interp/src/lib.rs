@@ -18,6 +18,7 @@
 mod collector;
 mod convert;
 mod datum;
+mod guards;
 mod lifted;
 mod loops;
 mod machine;

@@ -42,7 +42,8 @@ impl<'a> Machine<'a, '_> {
             for (param, value) in l.body.params.iter().zip([builder.clone(), Datum::Poison, Datum::Poison]) {
                 self.bind(&param.symbol, value);
             }
-            self.imagine(&l.body.body)?;
+            let turn = self.imagine(&l.body.body)?;
+            self.mark_incomplete(&turn.merges);
         }
         for turn in 0..run.turns {
             self.enter(l, &run, turn, builder)?;

@@ -1,7 +1,5 @@
 //! Walks expressions: variables, control flow and builders.
 
-use std::collections::BTreeSet;
-use std::mem;
 use std::sync::Arc;
 
 use arcweld_ir::{
@@ -11,6 +9,7 @@ use arcweld_ir::{
 
 use crate::collector::Collector;
 use crate::datum::Datum;
+use crate::guards::Merges;
 use crate::memory::Budget;
 use crate::state::Rows;
 use crate::survey::Findings;
@@ -32,8 +31,8 @@ pub(crate) struct Machine<'a, 's> {
     pub(crate) turns: usize,
     /// Present in a survey, which goes on past errors.
     pub(crate) findings: Option<Findings>,
-    /// In a survey: how many poisoned guards are around the expression being evaluated.
-    poisoned_guards: usize,
+    /// In a survey: the merges held back by each poisoned guard around the expression being evaluated.
+    pub(crate) poisoned_guards: Vec<Merges<'a>>,
 }
 
 impl<'a, 's> Machine<'a, 's> {
@@ -57,7 +56,7 @@ impl<'a, 's> Machine<'a, 's> {
             cancellation: options.cancellation.clone(),
             turns: 0,
             findings: None,
-            poisoned_guards: 0,
+            poisoned_guards: Vec::new(),
         };
         if let Some(param) = program.state_param() {
             machine.bind(&param.symbol, number_builders(&param.ty, &mut 0));
@@ -143,26 +142,6 @@ impl<'a, 's> Machine<'a, 's> {
         }
     }
 
-    /// In a survey: what holds whichever way a poisoned guard goes. That is the errors that both branches raise,
-    /// and the parts of the result in which they agree.
-    fn either(&mut self, then: &Expr, otherwise: &Expr) -> Evaluated<'a> {
-        if then == otherwise {
-            return self.eval(then);
-        }
-        let (first, second) = (self.imagine(then)?, self.imagine(otherwise)?);
-        self.findings.iter_mut().for_each(|found| found.errors.extend(first.1.intersection(&second.1)));
-        Ok(first.0.common(&second.0))
-    }
-
-    /// In a survey: the value and the errors of an expression behind a poisoned guard, were it to run.
-    pub(crate) fn imagine(&mut self, expr: &Expr) -> Result<(Datum<'a>, BTreeSet<ErrorKind>), RunError> {
-        let known = mem::take(&mut self.findings.as_mut().ok_or_else(ill_typed)?.errors);
-        self.poisoned_guards += 1;
-        let value = self.eval(expr)?;
-        self.poisoned_guards -= 1;
-        Ok((value, mem::replace(&mut self.findings.as_mut().ok_or_else(ill_typed)?.errors, known)))
-    }
-
     fn lazy(&mut self, op: LazyOp, left: &Expr, right: &Expr) -> Evaluated<'a> {
         let left = self.eval(left)?;
         let (strict, decisive) = match op {
@@ -172,7 +151,7 @@ impl<'a, 's> Machine<'a, 's> {
             LazyOp::Or => (BinaryOp::Or, true),
         };
         if left.is_poison() {
-            return Ok(self.imagine(right)?.0.common(&Datum::scalar(decisive)));
+            return Ok(self.imagine(right)?.value.common(&Datum::scalar(decisive)));
         }
         if left.get() == Some(decisive) {
             return Ok(left);
@@ -201,7 +180,7 @@ impl<'a, 's> Machine<'a, 's> {
 
     fn new_builder(&mut self, builder: &Arc<Builder>, first: Option<&Datum<'a>>) -> Evaluated<'a> {
         let mut collector = Collector::new(builder.clone(), self.budget.empty_charge());
-        collector.poisoned_guards = self.poisoned_guards;
+        collector.poisoned_guards = self.poisoned_guards.len();
         match (&**builder, first) {
             (Builder::Merger(fold), Some(first)) => {
                 self.findings.iter_mut().for_each(|findings| findings.note_folded(fold, first));
@@ -225,13 +204,13 @@ impl<'a, 's> Machine<'a, 's> {
         Ok(Datum::Builder(self.states.len() + place))
     }
 
-    fn merge(&mut self, number: usize, item: Datum<'a>) -> Result<(), RunError> {
+    pub(crate) fn merge(&mut self, number: usize, item: Datum<'a>) -> Result<(), RunError> {
         let Some(place) = number.checked_sub(self.states.len()) else {
             return self.states[number].live.merge(item.detached()?);
         };
         let collector = self.collectors[place].as_mut().ok_or_else(ill_typed)?;
-        if collector.poisoned_guards < self.poisoned_guards {
-            collector.is_incomplete = true;
+        if let Some(held_back) = self.poisoned_guards[collector.poisoned_guards..].last_mut() {
+            held_back.push((number, item));
             return Ok(());
         }
         if let Some(findings) = &mut self.findings {
@@ -244,6 +223,13 @@ impl<'a, 's> Machine<'a, 's> {
         Ok(())
     }
 
+    /// In a survey: notes that these merges may or may not have happened.
+    pub(crate) fn mark_incomplete(&mut self, merges: &[(usize, Datum<'a>)]) {
+        for (number, _) in merges {
+            self.collectors[*number].iter_mut().for_each(|collector| collector.is_incomplete = true);
+        }
+    }
+
     fn result(&mut self, builder: &Datum<'a>) -> Evaluated<'a> {
         match builder {
             Datum::Struct(fields) => {
@@ -253,7 +239,7 @@ impl<'a, 's> Machine<'a, 's> {
                 let place = number.checked_sub(self.states.len()).ok_or_else(ill_typed)?;
                 if self.collectors[place]
                     .as_ref()
-                    .is_some_and(|own| own.poisoned_guards < self.poisoned_guards)
+                    .is_some_and(|own| own.poisoned_guards < self.poisoned_guards.len())
                 {
                     return Ok(Datum::Poison);
                 }
