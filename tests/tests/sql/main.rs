@@ -3,6 +3,7 @@
 mod explain;
 mod expressions;
 mod joins;
+mod random;
 mod sample;
 mod slt;
 mod stages;

@@ -17,6 +17,11 @@ pub type Options<'a> = &'a [(&'a str, &'a str)];
 /// Makes every pipeline go round the native backends and stock operators, a batch at a time.
 pub const SWITCHING: (&str, &str) = ("arcweld.force_switch_batches", "1");
 
+/// A number from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
 pub fn native_backends() -> Vec<BackendChoice> {
     built_in_backends().iter().copied().filter(|backend| *backend != BackendChoice::Interp).collect()
 }

@@ -15,6 +15,8 @@ use arcweld::{BackendChoice, CodeCache};
 use datafusion::execution::SessionState;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
+use crate::support::setting;
+
 /// A session with a cache of its own, so that its counters tell of it alone.
 fn session(backend: BackendChoice) -> SessionContext {
     let config =
@@ -25,11 +27,6 @@ fn session(backend: BackendChoice) -> SessionContext {
 /// A session's state for each backend in this build.
 fn states() -> impl Iterator<Item = SessionState> {
     arcweld::built_in_backends().iter().map(|backend| session(*backend).state())
-}
-
-/// A number from the environment.
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 /// The SplitMix64 generator.

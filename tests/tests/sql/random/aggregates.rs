@@ -62,7 +62,9 @@ impl Generator {
                 (values[0].is_unique, rows) = (keys.len() == 1, input.rows);
                 format!(" GROUP BY {all}")
             }
-            "GROUPING SETS" => format!(" GROUP BY GROUPING SETS (({all}), ({}), ())", self.dice.pick(&keys).sql),
+            "GROUPING SETS" => {
+                format!(" GROUP BY GROUPING SETS (({all}), ({}), ())", self.dice.pick(&keys).sql)
+            }
             _ => {
                 values.push(Value::new(format!("grouping({})", self.dice.pick(&keys).sql), Family::Integer));
                 format!(" GROUP BY {grouping} ({all})")
@@ -74,8 +76,11 @@ impl Generator {
     }
 
     fn aggregate_call(&mut self, scope: &[Value]) -> Value {
-        let filter =
-            if self.dice.chance(20) { format!(" FILTER (WHERE {})", self.condition(scope)) } else { String::new() };
+        let filter = if self.dice.chance(20) {
+            format!(" FILTER (WHERE {})", self.condition(scope))
+        } else {
+            String::new()
+        };
         if self.dice.chance(20) {
             let form = self.dice.construct(STATISTICS);
             let call = self.expand(form, scope, Family::Integer);
@@ -87,7 +92,10 @@ impl Generator {
         match argument.family {
             Family::OddFloat => {}
             Family::Integer | Family::Decimal => {
-                calls.extend([("count(DISTINCT #)", Family::Integer), ("sum(DISTINCT # + 0)", argument.family)]);
+                calls.extend([
+                    ("count(DISTINCT #)", Family::Integer),
+                    ("sum(DISTINCT # + 0)", argument.family),
+                ]);
             }
             _ => calls.push(("count(DISTINCT #)", Family::Integer)),
         }
@@ -125,7 +133,10 @@ impl Generator {
                     calls = ranks.to_vec();
                     if shape == "total order" {
                         calls.extend([("row_number()", Family::Integer), ("ntile(3)", Family::Integer)]);
-                        calls.extend(["lag(#)", "lead(#, 2)", "lag(#, 3, $)", "first_value(#)"].map(|call| (call, own)));
+                        calls.extend(
+                            ["lag(#)", "lead(#, 2)", "lag(#, 3, $)", "first_value(#)"]
+                                .map(|call| (call, own)),
+                        );
                     }
                     ""
                 }

@@ -72,7 +72,9 @@ fn parquet_table(Table { name, query }: &Table) -> [String; 2] {
 fn tiers() -> Vec<(&'static str, BackendChoice)> {
     let mut tiers: Vec<_> = built_in_backends().iter().map(|backend| (backend.name(), *backend)).collect();
     if !native_backends().is_empty() {
-        tiers.extend(["force_switch_batches = 1", "compile_threshold = 500"].map(|how| (how, BackendChoice::Auto)));
+        tiers.extend(
+            ["force_switch_batches = 1", "compile_threshold = 500"].map(|how| (how, BackendChoice::Auto)),
+        );
     }
     tiers
 }
@@ -90,11 +92,14 @@ impl Case {
         let Generator { dice, tables, most_rows, .. } = generator;
 
         if batch_rows < 8192 {
-            settings.push(format!("SET datafusion.execution.batch_size = {}", batch_rows.max(most_rows / 40)));
+            settings
+                .push(format!("SET datafusion.execution.batch_size = {}", batch_rows.max(most_rows / 40)));
         }
         let tables = match store {
             "Parquet" => tables.iter().flat_map(parquet_table).collect(),
-            _ => tables.iter().map(|Table { name, query }| format!("CREATE TABLE {name} AS {query}")).collect(),
+            _ => {
+                tables.iter().map(|Table { name, query }| format!("CREATE TABLE {name} AS {query}")).collect()
+            }
         };
         let storage = set("arcweld", if store == "MemTable" { "pack_tables = false" } else { "" });
         let tier = match backend {

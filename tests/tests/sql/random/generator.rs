@@ -90,7 +90,8 @@ impl Generator {
     pub fn name_all(&mut self, values: &[Value]) -> (String, Vec<Value>) {
         let rename = |value: &Value| Value { sql: self.fresh_name("c"), ..value.clone() };
         let columns: Vec<Value> = values.iter().map(rename).collect();
-        let items = values.iter().zip(&columns).map(|(value, column)| format!("{} {}", value.sql, column.sql));
+        let items =
+            values.iter().zip(&columns).map(|(value, column)| format!("{} {}", value.sql, column.sql));
         (items.collect::<Vec<_>>().join(", "), columns)
     }
 
@@ -141,7 +142,11 @@ impl Generator {
             let values: Vec<Value> = pairs.iter().map(|pair| pair[side].clone()).collect();
             self.select(&repeatable(&values), &input.source, input.rows)
         });
-        self.derived(format!("{} {operator} {}", first.sql, second.sql), first.columns, left.rows + right.rows)
+        self.derived(
+            format!("{} {operator} {}", first.sql, second.sql),
+            first.columns,
+            left.rows + right.rows,
+        )
     }
 
     fn rarity(&mut self, input: Relation) -> Relation {

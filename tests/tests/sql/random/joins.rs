@@ -65,10 +65,16 @@ impl Generator {
                 (left.rows * right.rows / 4).max(left.rows + right.rows)
             }
         };
-        let (least, most) = if keys.is_empty() { (least_keys, 2) } else { (0, usize::from(self.dice.chance(30))) };
+        let (least, most) =
+            if keys.is_empty() { (least_keys, 2) } else { (0, usize::from(self.dice.chance(30))) };
         keys.extend(self.several(least, most, |this| {
             let [left, right] = this.pair(&left.columns, &right.columns);
-            format!("({} {} {})", left.sql, this.dice.construct(&["=", "=", "IS NOT DISTINCT FROM"]), right.sql)
+            format!(
+                "({} {} {})",
+                left.sql,
+                this.dice.construct(&["=", "=", "IS NOT DISTINCT FROM"]),
+                right.sql
+            )
         }));
         Partner { relation: right, keys, rows }
     }
@@ -78,7 +84,9 @@ impl Generator {
         match self.dice.construct(&["less", "unequal", "either side", "left side", "right side"]) {
             "less" => format!("{a} < {b}"),
             "unequal" => format!("{a} <> {b}"),
-            "either side" => format!("({} OR {})", self.condition(&left.columns), self.condition(&right.columns)),
+            "either side" => {
+                format!("({} OR {})", self.condition(&left.columns), self.condition(&right.columns))
+            }
             "left side" => self.condition(&left.columns),
             _ => self.condition(&right.columns),
         }
@@ -95,7 +103,8 @@ impl Generator {
             let [a, b] = [&left, &right].map(|side| &side.columns[0].sql);
             terms.push(format!("(random() < 2 OR {a} IS NULL OR {b} IS NULL)"));
         }
-        let join = if terms.is_empty() { self.dice.construct(&["CROSS JOIN"]) } else { self.dice.construct(JOINS) };
+        let join =
+            if terms.is_empty() { self.dice.construct(&["CROSS JOIN"]) } else { self.dice.construct(JOINS) };
         let (scope, rows) = match join {
             "LEFT SEMI JOIN" | "LEFT ANTI JOIN" => (left.columns, left.rows),
             "RIGHT SEMI JOIN" | "RIGHT ANTI JOIN" => (right.columns, right.rows),

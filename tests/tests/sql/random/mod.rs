@@ -50,7 +50,10 @@ struct Coverage {
 
 impl Coverage {
     fn new() -> Coverage {
-        Coverage { wanted: FUSED.iter().copied().chain([STOCK_ABOVE, STOCK_BELOW]).collect(), seen: BTreeSet::new() }
+        Coverage {
+            wanted: FUSED.iter().copied().chain([STOCK_ABOVE, STOCK_BELOW]).collect(),
+            seen: BTreeSet::new(),
+        }
     }
 
     fn add(&mut self, dice: &Dice, plan: &str) {
@@ -103,7 +106,9 @@ async fn random_queries_give_the_stock_answers() {
     let (mut coverage, mut voids) = (Coverage::new(), BTreeMap::new());
     let (mut cases, mut compiled, mut failures) = (0, 0, vec![]);
     let is_short = |coverage: &Coverage, cases| cases < CASES_TO_COVER && !coverage.missing().is_empty();
-    while failures.len() < MAX_FAILURES && (cases < least_cases || failures.is_empty() && is_short(&coverage, cases)) {
+    while failures.len() < MAX_FAILURES
+        && (cases < least_cases || failures.is_empty() && is_short(&coverage, cases))
+    {
         let seed = first_seed + cases;
         let case = Case::new(Dice::seeded(seed));
         cases += 1;

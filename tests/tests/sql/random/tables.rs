@@ -36,7 +36,8 @@ const SPREADS: &[&str] = &[
 ];
 
 /// Which rows are not NULL. In the last, NULLs start late, and break what the first batches suggest.
-const PRESENCES: &[&str] = &["", "value % 7 > 2", "value % 5 > 0", "value % 11 = 1", "value < 70 OR value % 2 = 0"];
+const PRESENCES: &[&str] =
+    &["", "value % 7 > 2", "value % 5 > 0", "value % 11 = 1", "value < 70 OR value % 2 = 0"];
 
 pub struct Table {
     pub name: String,

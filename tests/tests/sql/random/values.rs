@@ -48,7 +48,9 @@ impl Family {
     /// `#` is a column of the family, `$` a literal and `?` a condition.
     fn forms(self) -> &'static [&'static str] {
         match self {
-            Family::Integer => &["# % 5", "# + 1", "# / 3", "# - #", "# * #", "coalesce(#, $)", "nullif(#, $)"],
+            Family::Integer => {
+                &["# % 5", "# + 1", "# / 3", "# - #", "# * #", "coalesce(#, $)", "nullif(#, $)"]
+            }
             Family::Float | Family::Decimal => &["# + #", "# - $", "CASE WHEN ? THEN # ELSE $ END"],
             Family::Text => &["substr(#, 1, 2)", "# || #", "upper(#)", "CASE WHEN ? THEN # END"],
             Family::OddFloat | Family::Date => &["coalesce(#, $)", "CASE WHEN ? THEN # END"],
@@ -96,7 +98,9 @@ impl Generator {
         let mut forms = vec!["# > $", "# <= $", "# <> $", "# >= #", "# IS NOT NULL", "# IS DISTINCT FROM $"];
         forms.extend(["(?) OR # IS NULL", "(?) AND # >= $", "# IN ($, $, $)"]);
         match family {
-            Family::Integer => forms.extend(["# % 3 <> 1", "# BETWEEN 1 AND 40", "# NOT IN (1, 2, 5, 8, 13)"]),
+            Family::Integer => {
+                forms.extend(["# % 3 <> 1", "# BETWEEN 1 AND 40", "# NOT IN (1, 2, 5, 8, 13)"])
+            }
             Family::Text => forms.extend(["# LIKE '%1%'", "# !~ '[27]'"]),
             _ => {}
         }
@@ -109,9 +113,8 @@ impl Generator {
         let is_shared = |family: &Family| right.iter().any(|column| column.family == *family);
         let shared: Vec<Family> = left.iter().map(|column| column.family).filter(is_shared).collect();
         if shared.is_empty() {
-            return [left, right].map(|side| {
-                Value::new(format!("({} IS NULL)", self.dice.pick(side).sql), Family::Boolean)
-            });
+            return [left, right]
+                .map(|side| Value::new(format!("({} IS NULL)", self.dice.pick(side).sql), Family::Boolean));
         }
         let family = self.dice.pick(&shared);
         [left, right].map(|side| self.value_of(side, family))
