@@ -7,7 +7,7 @@ WITH_FEATURES = features=$$(bash scripts/backend-features.sh) &&
 # For such a recipe: every crate that can be built.
 WORKSPACE = --workspace --features $$features $$(echo $$features | grep -q llvm || echo --exclude arcweld-llvm)
 
-.PHONY: demo build install test lint check-features check-tpch check-standalone bench bench-ir
+.PHONY: demo build install test lint check-features check-tpch check-tpcds check-standalone bench-env bench bench-ir
 
 demo: build
 	"$(TARGET)/release/arcweld" demo $(ARGS)
@@ -36,8 +36,16 @@ check-features:
 check-tpch: build
 	$(WITH_FEATURES) "$(TARGET)/release/arcweld" demo --mode parquet --query q01,q06 --backend $$features --runs 1
 
-bench: build
+# All of TPC-DS at scale factor 1 against stock DataFusion, and the share of its operators that is compiled.
+check-tpcds: build bench-env
+	data=$$(cd bench && "$(CACHE)/venv/bin/python" -m driver.data "$(CACHE)/data" tpcds) && \
+	$(WITH_FEATURES) "$(TARGET)/release/arcweld-bench" --suite tpcds --data "$$data" \
+		--backend off,auto,$$(echo $$features | sed s:,interp::) --runs 1 --census 95 $(ARGS)
+
+bench-env:
 	bash scripts/python-env.sh "$(CACHE)/venv" bench/requirements.txt
+
+bench: build bench-env
 	@cd bench && "$(CACHE)/venv/bin/python" -m driver \
 		--binary "$(TARGET)/release/arcweld-bench" --data-root "$(CACHE)/data" $(ARGS)
 

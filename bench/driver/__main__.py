@@ -13,7 +13,7 @@ from .peers import PEERS
 from .trial import BACKENDS, STOCK, Trial
 from .worker import Failure
 
-SUITES = ["tpch", "expr", "groupby"]
+SUITES = ["tpch", "tpcds", "expr", "groupby"]
 MODES = ["parquet", "memory", "arrow"]
 
 
@@ -45,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--mode", type=some_of(MODES), default=",".join(MODES), help="modes to run")
     add("--engine", type=some_of(engines), default=",".join(["arcweld", *PEERS]), help=f"any of {engines}")
     add("--query", help="queries to run, by name; all if none is given")
-    add("--scale", type=float, default=1, help="TPC-H's scale factor, or tens of millions of rows")
+    add("--scale", type=float, default=1, help="the TPC scale factor, or tens of millions of rows")
     add("--seed", type=int, default=1, help="seed of the expr and groupby tables")
     add("--threads", type=count, default=2, help="threads for each engine")
     add("--runs", type=count, default=3, help="hot runs after the first")

@@ -1,4 +1,4 @@
-"""Generates each suite's tables as Parquet files."""
+"""Generates each suite's tables as Parquet files. Run with a root and a suite, it prints their folder."""
 
 import subprocess
 import sys
@@ -81,8 +81,9 @@ def groupby(rng: np.random.Generator, rows: int) -> pa.Table:
 
 
 def ensure(root: Path, suite: str, scale: float, seed: int) -> Path:
-    """The folder that holds a suite's tables, which are generated on first use. TPC-H has no seed."""
-    folder = root / (f"tpch-{scale:g}" if suite == "tpch" else f"{suite}-{scale:g}-seed{seed}")
+    """The folder that holds a suite's tables, which are generated on first use. TPC tables have no seed."""
+    is_tpc = suite in ("tpch", "tpcds")
+    folder = root / (f"{suite}-{scale:g}" if is_tpc else f"{suite}-{scale:g}-seed{seed}")
     if folder.exists():
         return folder
     print(f"generating {folder}", file=sys.stderr)
@@ -91,12 +92,16 @@ def ensure(root: Path, suite: str, scale: float, seed: int) -> Path:
     with tempfile.TemporaryDirectory(dir=root) as scratch:
         draft = Path(scratch) / suite
         draft.mkdir()
-        if suite == "tpch":
-            generator = Path(sys.executable).with_name("tpchgen-cli")
-            subprocess.run([generator, "parquet", "-s", f"{scale:g}", "-o", draft], check=True)
+        if is_tpc:
+            generator = Path(sys.executable).with_name("tpcgen-cli")
+            subprocess.run([generator, suite, "parquet", "-s", f"{scale:g}", "-o", draft], check=True)
         else:
             build = {"expr": expr, "groupby": groupby}[suite]
             table = build(np.random.default_rng(seed), int(scale * ROWS_AT_SCALE_ONE))
             pq.write_table(table, draft / "t.parquet")
         draft.rename(folder)
     return folder
+
+
+if __name__ == "__main__":
+    print(ensure(Path(sys.argv[1]), sys.argv[2], scale=1, seed=1))

@@ -13,6 +13,8 @@ use crate::{Answer, Likeness, Query, RowOrder, Tables};
 pub struct Measurement {
     /// The time of each run in ms, from SQL text to the last row.
     pub times_ms: Vec<f64>,
+    /// The part of the last run that went on planning.
+    pub planning_ms: f64,
     /// The answers of the first and the last run, which may have used different tiers.
     pub answers: Vec<Answer>,
 }
@@ -34,15 +36,17 @@ impl Measurement {
 /// Runs a query once, and then `hot_runs` times more, or once more if that is zero.
 pub async fn measure(ctx: &SessionContext, sql: &str, hot_runs: usize) -> Result<Measurement> {
     let (mut times_ms, mut answers) = (Vec::new(), Vec::new());
+    let mut planning_ms = 0.0;
     for _ in 0..=hot_runs.max(1) {
         answers.truncate(1);
         let start = Instant::now();
         let plan = arcweld::sql(ctx, sql).await?.create_physical_plan().await?;
+        planning_ms = start.elapsed().as_secs_f64() * 1e3;
         let (schema, batches) = (plan.schema(), collect(plan, ctx.task_ctx()).await?);
         times_ms.push(start.elapsed().as_secs_f64() * 1e3);
         answers.push(Answer { schema, batches });
     }
-    Ok(Measurement { times_ms, answers })
+    Ok(Measurement { times_ms, planning_ms, answers })
 }
 
 /// A session for each of several backends, over the same tables.
@@ -100,6 +104,8 @@ pub struct Scoreboard {
     names: Vec<String>,
     /// For each entrant, the sums of the logarithms of its hot and first times.
     log_sums: Vec<(f64, f64)>,
+    /// For each entrant, the sums of its last runs' planning and whole times.
+    planning_sums: Vec<(f64, f64)>,
     queries: u32,
 }
 
@@ -110,7 +116,8 @@ impl Scoreboard {
             if backend == BackendChoice::Off { "stock".into() } else { backend.to_string() }
         };
         let names: Vec<String> = contest.entrants.iter().map(|entrant| name(entrant.0)).collect();
-        Scoreboard { log_sums: vec![(0.0, 0.0); names.len()], names, queries: 0 }
+        let zeros = vec![(0.0, 0.0); names.len()];
+        Scoreboard { log_sums: zeros.clone(), planning_sums: zeros, names, queries: 0 }
     }
 
     /// The two lines at the top.
@@ -125,6 +132,9 @@ impl Scoreboard {
         for (sums, (hot, first)) in self.log_sums.iter_mut().zip(&times) {
             *sums = (sums.0 + hot.ln(), sums.1 + first.ln());
         }
+        for (sums, runs) in self.planning_sums.iter_mut().zip(measurements) {
+            *sums = (sums.0 + runs.planning_ms, sums.1 + runs.times_ms[runs.times_ms.len() - 1]);
+        }
         self.queries += 1;
         line_of_times(name, &times)
     }
@@ -134,6 +144,14 @@ impl Scoreboard {
         let mean = |log_sum: f64| (log_sum / f64::from(self.queries)).exp();
         let means: Vec<_> = self.log_sums.iter().map(|&(hot, first)| (mean(hot), mean(first))).collect();
         line_of_times("geometric mean", &means)
+    }
+
+    /// The line that says how much of all the time went on planning.
+    pub fn planning(&self) -> String {
+        let cell = |(planning, all): &(f64, f64)| {
+            format!("{planning:.0} of {all:.0} {:3.0}%", 100.0 * planning / all)
+        };
+        line("planning, in all", self.planning_sums.iter().map(cell))
     }
 }
 

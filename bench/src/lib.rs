@@ -1,13 +1,16 @@
 //! The benchmark's queries, tables, clock and answer checks. `arcweld-bench` and `arcweld demo` are built on it.
 
 mod answer;
+mod census;
 mod contest;
 mod misreported;
 mod official;
 mod suite;
 mod tables;
+mod tpcds;
 
 pub use answer::{Answer, Likeness, RowOrder};
+pub use census::{Census, Share};
 pub use contest::{Contest, Measurement, Scoreboard, measure};
 pub use misreported::Misreported;
 pub use official::check_official;

@@ -7,9 +7,9 @@ mod serve;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arcweld::BackendChoice;
-use arcweld_bench::{Contest, Likeness, Mode, Query, RowOrder, Scoreboard, Suite, Tables};
+use arcweld_bench::{Census, Contest, Likeness, Mode, Query, RowOrder, Scoreboard, Suite, Tables};
 use clap::Parser;
 use datafusion::arrow::array::AsArray;
 
@@ -51,8 +51,11 @@ struct Options {
     /// Print EXPLAIN ANALYZE of each query after timing it
     #[arg(long)]
     explain: bool,
+    /// Count the operators that the last backend compiles, and fail if they are less than this share
+    #[arg(long, value_name = "PERCENT")]
+    census: Option<f64>,
     /// Time `Projector` on the expressions of the expr suite, instead of whole queries
-    #[arg(long, conflicts_with_all = ["suite", "sql", "set", "explain"])]
+    #[arg(long, conflicts_with_all = ["suite", "sql", "set", "explain", "census"])]
     projector: bool,
 }
 
@@ -107,7 +110,7 @@ impl Options {
             }
             Some(Task::Queries { suite }) => {
                 let pairs: Vec<_> =
-                    suite.queries().into_iter().map(|query| [query.name, query.sql]).collect();
+                    suite.queries()?.into_iter().map(|query| [query.name, query.sql]).collect();
                 println!("{}", serde_json::to_string(&pairs)?);
                 Ok(())
             }
@@ -144,15 +147,45 @@ impl Options {
         }
         let mut scoreboard = Scoreboard::new(&contest);
         println!("{}", scoreboard.header());
+        let mut failures = vec![];
         for query in &queries {
-            println!("{}", scoreboard.add(&query.name, &contest.run(query, self.runs.get()).await?));
+            match contest.run(query, self.runs.get()).await {
+                Ok(measurements) => println!("{}", scoreboard.add(&query.name, &measurements)),
+                Err(error) => failures.push(format!("{error:#}")),
+            }
             if self.explain {
                 explain(&contest, query).await?;
             }
         }
-        println!("{}", scoreboard.means());
+        println!("{}\n{}", scoreboard.means(), scoreboard.planning());
+        if let Some(least_percent) = self.census {
+            failures.extend(census(&contest, &queries, least_percent).await?);
+        }
+        ensure!(failures.is_empty(), failures.join("\n"));
         Ok(())
     }
+}
+
+/// Prints the census, and gives what is amiss. A named backend must have run every batch of its stages.
+async fn census(contest: &Contest, queries: &[Query], least_percent: f64) -> Result<Vec<String>> {
+    let (_, ctx, _) = contest.entrants.last().context("there is no backend")?;
+    let mut census = Census::default();
+    for query in queries {
+        census.add(ctx, query).await?;
+    }
+    println!("\n{census}");
+    let mut faults = vec![];
+    if census.total().percent() < least_percent {
+        faults.push(format!("less than {least_percent}% of the operators are compiled"));
+    }
+    for (backend, ctx, _) in &contest.entrants {
+        let counters = arcweld::counters(ctx);
+        let is_named = !matches!(backend, BackendChoice::Auto | BackendChoice::Off);
+        if counters.compile_failures > 0 || (is_named && counters.batches_stock > 0) {
+            faults.push(format!("{backend} left work to stock operators: {counters:?}"));
+        }
+    }
+    Ok(faults)
 }
 
 async fn explain(contest: &Contest, query: &Query) -> Result<()> {

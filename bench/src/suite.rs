@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 pub enum Suite {
     /// The 22 queries of TPC-H, with its validation parameters.
     Tpch,
+    /// The 99 queries of TPC-DS. Cargo fetches them on first use.
+    Tpcds,
     /// Expressions under an ungrouped aggregate.
     Expr,
     /// Grouping, sorting and windows.
@@ -22,23 +24,28 @@ pub struct Query {
     pub sql: String,
 }
 
+impl Query {
+    pub(crate) fn new(name: &str, text: &str) -> Query {
+        Query { name: name.into(), sql: text.trim().trim_end_matches(';').into() }
+    }
+}
+
 impl Suite {
     /// All its queries.
-    pub fn queries(self) -> Vec<Query> {
+    pub fn queries(self) -> Result<Vec<Query>> {
         let text = match self {
             Suite::Tpch => include_str!("../workloads/tpch.sql"),
+            Suite::Tpcds => return crate::tpcds::queries(),
             Suite::Expr => include_str!("../workloads/expr.sql"),
             Suite::Groupby => include_str!("../workloads/groupby.sql"),
         };
         let named = text.split("-- ").filter_map(|entry| entry.split_once('\n'));
-        named
-            .map(|(name, sql)| Query { name: name.into(), sql: sql.trim().trim_end_matches(';').into() })
-            .collect()
+        Ok(named.map(|(name, text)| Query::new(name, text)).collect())
     }
 
     /// The queries that have these names, or all of them if there are no names.
     pub fn select(self, names: &[String]) -> Result<Vec<Query>> {
-        let all = self.queries();
+        let all = self.queries()?;
         if names.is_empty() {
             return Ok(all);
         }

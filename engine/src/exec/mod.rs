@@ -141,8 +141,15 @@ impl ArcweldExec {
         Ok(partitions.into_iter().map(count).collect())
     }
 
-    fn replaced(&self) -> impl Iterator<Item = &StockNode> {
+    /// The operators of DataFusion that this runs in place of.
+    pub fn replaced(&self) -> impl Iterator<Item = &Arc<dyn ExecutionPlan>> {
         self.stage.pipelines.iter().flat_map(|pipeline| &pipeline.replaced)
+    }
+
+    /// For each expression but a bare column, the parts of it that DataFusion evaluates inside the compiled loop.
+    pub fn host_calls(&self) -> Vec<Vec<String>> {
+        let expressions = self.stage.pipelines.iter().flat_map(|pipeline| pipeline.expressions());
+        expressions.filter(|expr| expr.as_column().is_none()).map(|expr| expr.delegated()).collect()
     }
 }
 

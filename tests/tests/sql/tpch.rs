@@ -45,7 +45,7 @@ async fn all_queries_give_the_stock_answers() {
     let stock = with_tables(session(BackendChoice::Off, &[]));
     let tiers: Vec<_> =
         every_tier(&options).into_iter().map(|(tier, ctx)| (tier, with_tables(ctx))).collect();
-    let queries = Suite::Tpch.queries();
+    let queries = Suite::Tpch.queries().unwrap();
     assert_eq!(queries.len(), 22);
     for query in queries {
         let expected = answer(&stock, &query.sql).await;
@@ -66,7 +66,7 @@ async fn all_queries_give_them_on_packed_tables() {
     {
         register_packed(ctx, name, vec![batches.clone()]).await;
     }
-    for query in Suite::Tpch.queries() {
+    for query in Suite::Tpch.queries().unwrap() {
         let expected = answer(&stock, &query.sql).await;
         for (backend, ctx) in &tiers {
             check_compiled(ctx, *backend, &query.sql, &expected).await;
