@@ -9,7 +9,7 @@ use arcweld_ir::{
 };
 
 use super::Row;
-use crate::expr::{Coded, Lowering, Operand, Parameters, SqlExpr};
+use crate::expr::{Coded, Dictionary, Lowering, Operand, Parameters, SqlExpr};
 use crate::operators::join::Table;
 
 /// How long an inner loop is expected to be.
@@ -81,6 +81,11 @@ impl Body {
     /// The code and the dictionary of a string that has them.
     pub fn coded(&self, string: &Operand) -> Option<Coded> {
         self.lowering.coded(string)
+    }
+
+    /// The parameter that holds a dictionary.
+    pub fn dictionary(&mut self, dictionary: &Dictionary) -> Expr {
+        self.lowering.dictionary(dictionary)
     }
 
     /// A parameter of the program that has this value in this run, and so is no part of the cache key.

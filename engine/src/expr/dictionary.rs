@@ -98,9 +98,14 @@ impl Lowering {
         Some(Coded { code: code.within(0, dictionary.entries.len() as i128 - 1), dictionary })
     }
 
+    /// The parameter that holds a dictionary, to [`look_up`] codes in.
+    pub fn dictionary(&mut self, dictionary: &Dictionary) -> Expr {
+        self.parameters.dictionary(dictionary)
+    }
+
     /// The string that `code` stands for.
-    pub fn decoded(&mut self, dictionary: &Dictionary, code: &Operand) -> Operand {
-        look_up(self.parameters.dictionary(dictionary), code).into()
+    pub(super) fn decoded(&mut self, dictionary: &Dictionary, code: &Operand) -> Operand {
+        look_up(self.dictionary(dictionary), code).into()
     }
 
     /// The code of `input` and a result for each entry. If any entry raises an error there are none: only a row
@@ -160,6 +165,7 @@ impl Lowering {
     }
 }
 
-fn look_up(table: Expr, code: &Operand) -> Expr {
+/// The element of a table or a dictionary at `code`.
+pub fn look_up(table: Expr, code: &Operand) -> Expr {
     build::apply(Op::Lookup, [table, resized(code.narrowest(), Scalar::I64)])
 }

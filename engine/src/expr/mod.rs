@@ -26,8 +26,8 @@ use arcweld_ir::{Expr, LazyOp, Purity, Type, with_stack};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 
-pub use dictionary::Coded;
-use dictionary::{Dictionary, Evaluate, Reads};
+pub use dictionary::{Coded, Dictionary, look_up};
+use dictionary::{Evaluate, Reads};
 pub use error::to_datafusion_error;
 pub use keys::{group_key, order_key};
 pub use lower::Lowering;

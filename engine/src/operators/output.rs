@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arcweld_ir::{Builder, CastMode, Expr, Partition, Scalar, build};
+use arcweld_ir::{Builder, CastMode, Column, Expr, Partition, Scalar, build};
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::compute::take;
+use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
 
@@ -13,7 +14,8 @@ use super::{Operator, Sink};
 use crate::columns::{scalar_of, to_array};
 use crate::emit::{Body, Row};
 use crate::exec::{Batches, Instance, Morsel, Producer, Work, Worker, batch_of};
-use crate::expr::SqlExpr;
+use crate::expr::{Coded, SqlExpr};
+use crate::tables::integer_type;
 
 pub struct Output {
     schema: SchemaRef,
@@ -60,19 +62,34 @@ impl Output {
         let is_each_row = |positions: &[u32]| positions.iter().copied().eq(0..input.num_rows() as u32);
         let positions = positions.filter(|positions| !positions.as_slice().is_some_and(is_each_row));
         let positions = positions.map(|column| to_array(&column, &DataType::UInt32)).transpose()?;
-        let mut written = batch.columns.iter().zip(&self.written);
+        let mut written = batch.columns.iter().zip(&self.written).zip(instance.layout());
         let mut column = |origin: &Option<usize>| match (origin, &positions) {
             (Some(origin), Some(positions)) => Some(take(input.column(*origin), positions, None)),
             (Some(origin), None) => Some(Ok(input.column(*origin).clone())),
-            (None, _) => written.next().map(|(column, expr)| to_array(column, expr.data_type())),
+            (None, _) => written
+                .next()
+                .map(|((column, expr), entries)| read(column, entries.as_ref(), expr.data_type())),
         };
         let columns: Vec<ArrayRef> = self.origins.iter().filter_map(&mut column).collect::<Result<_, _>>()?;
         batch_of(&self.schema, columns, batch.rows).map(Some)
     }
 }
 
+/// A column that the program wrote, which holds codes if there are `entries`.
+fn read(
+    column: &Column<'_>,
+    entries: Option<&ArrayRef>,
+    data_type: &DataType,
+) -> Result<ArrayRef, ArrowError> {
+    let (Some(entries), Some(code)) = (entries, column.ty().element().scalar()) else {
+        return to_array(column, data_type);
+    };
+    cast(&take(entries, &to_array(column, &integer_type(code))?, None)?, data_type)
+}
+
 impl Sink for Output {
-    type Layout = ();
+    /// For each written column, the strings that it has the codes of, if it has codes.
+    type Layout = Vec<Option<ArrayRef>>;
 
     const IS_STREAMING: bool = true;
 
@@ -85,11 +102,18 @@ impl Sink for Output {
         0
     }
 
-    fn consume(&self, body: &mut Body, row: &Row) -> (Builder, Expr, ()) {
+    fn consume(&self, body: &mut Body, row: &Row) -> (Builder, Expr, Self::Layout) {
         let position = self.writes_positions().then(|| body.index().cast(CastMode::Wrapping, Scalar::U32));
-        let item =
-            build::record(self.written.iter().map(|column| body.lower(column, row).expr).chain(position));
-        (Builder::Batcher(item.ty().clone()), item, ())
+        let write = |column: &SqlExpr| {
+            let value = body.lower(column, row);
+            match body.coded(&value) {
+                Some(Coded { code, dictionary }) => (code.expr, Some(dictionary.entries)),
+                None => (value.expr, None),
+            }
+        };
+        let (values, layout): (Vec<Expr>, _) = self.written.iter().map(write).unzip();
+        let item = build::record(values.into_iter().chain(position));
+        (Builder::Batcher(item.ty().clone()), item, layout)
     }
 
     fn open(self: Arc<Self>, workers: Vec<Worker<Self>>) -> Vec<Batches> {

@@ -4,6 +4,7 @@
 //! A probe only ever yields rows for a probe row. A join that also yields build rows by whether they matched is
 //! a probe that reports its matches, and then [`Leftovers`].
 
+mod coded;
 mod integers;
 mod keys;
 mod leftovers;

@@ -55,6 +55,7 @@ struct Probe<'a> {
     row: &'a Row,
     table: Arc<Table>,
     dict: Expr,
+    dictionaries: Vec<Option<Expr>>,
     keys: Vec<Operand>,
     key: ProbeKey,
 }
@@ -95,7 +96,7 @@ impl<'a> Probe<'a> {
         };
         let keys: Vec<Operand> = join.keys.iter().map(lower).collect();
         let key = table.key.probe(body, &keys.iter().map(|key| key.expr.clone()).collect::<Vec<_>>());
-        Probe { join, row, table, dict, keys, key }
+        Probe { join, row, dictionaries: table.dictionaries(body), table, dict, keys, key }
     }
 
     fn column(&self, origin: Origin, found: &Found) -> Operand {
@@ -110,7 +111,10 @@ impl<'a> Probe<'a> {
             Origin::Probe(column) => self.row[&column].clone(),
             Origin::Build(column) => match self.join.key_for(column) {
                 Some(key) => self.keys[key].clone(),
-                None => self.table.read(column, &found.entry, or_null).expect("the table has the payload"),
+                None => self
+                    .table
+                    .read(column, &found.entry, &self.dictionaries, or_null)
+                    .expect("the table has the payload"),
             },
             Origin::Mark => found.is_match.clone().unwrap_or_else(|| build::literal(true)).into(),
         }

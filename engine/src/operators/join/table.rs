@@ -12,12 +12,14 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryReservation};
 use rayon::prelude::*;
 
+use super::coded::Payload;
 use super::integers::{self, Range};
 use super::keys::{KeyFacts, KeyLayout};
 use super::rows::Chunk;
 use super::{BuildRows, Join};
 use crate::columns::{scalar_of, to_shared_column, value_type};
-use crate::expr::{Operand, carrier, to_datafusion_error};
+use crate::emit::Body;
+use crate::expr::{Dictionary, Operand, carrier, look_up, to_datafusion_error};
 use crate::plan::Columns;
 
 /// What a row takes while the table is built, beside two copies of its values.
@@ -44,6 +46,10 @@ struct Field {
     /// The narrowest type that holds its values.
     stored: Type,
     carrier: Type,
+    /// For an integer, the range of its values.
+    range: Option<Range>,
+    /// What its values stand for, if they are codes.
+    dictionary: Option<Dictionary>,
 }
 
 /// The rows of a chunk that can match: their keys, and then their payload.
@@ -66,7 +72,7 @@ impl Table {
         let key = KeyLayout::new(&join.keys.iter().map(key).collect::<Vec<_>>());
         let field = |column: usize| {
             let carrier = carried(join.build_schema.field(column).data_type());
-            Field { column, stored: carrier.clone().optional(), carrier }
+            Field { column, stored: carrier.clone().optional(), carrier, range: None, dictionary: None }
         };
         let payload: Vec<Field> = join.payload(wanted).into_iter().map(field).collect();
         let ty = Type::dict(key.ty(), Type::vec(record(&payload)));
@@ -82,7 +88,11 @@ impl Table {
         context: &TaskContext,
     ) -> Result<Table> {
         let stored: Vec<usize> = join.payload(wanted).into_iter().collect();
-        let entries = each(&rows.chunks, |chunk| Entries::new(join, chunk, &stored))?;
+        let values = stored.iter().map(|column| Payload::new(rows, *column)).collect::<Result<Vec<_>>>()?;
+        let chunks: Vec<_> = rows.chunks.iter().enumerate().collect();
+        let entries = each(&chunks, |(at, chunk)| {
+            Entries::new(join, chunk, values.iter().map(|column| &column.arrays[*at]))
+        })?;
         let facts = |position: usize, data_type: &DataType| {
             let has_nulls = entries.iter().any(|entries| entries.columns[position].ty().nullable);
             let mut ranges = entries.iter().map(|entries| entries.ranges[position]);
@@ -92,8 +102,20 @@ impl Table {
         let keys = join.keys.iter().enumerate().map(|(position, key)| facts(position, key.probe.data_type()));
         let key = KeyLayout::new(&keys.collect::<Vec<_>>());
         let field = |(position, column): (usize, &usize)| {
-            let facts = facts(join.keys.len() + position, join.build_schema.field(*column).data_type());
-            Field { column: *column, stored: narrowest(&facts), carrier: facts.ty.required().clone() }
+            let dictionary = values[position].dictionary.clone();
+            let planned = join.build_schema.field(*column).data_type();
+            let facts = facts(
+                join.keys.len() + position,
+                if dictionary.is_some() { &DataType::UInt8 } else { planned },
+            );
+            let (stored, carrier) = (narrowest(&facts), facts.ty.required().clone());
+            Field {
+                column: *column,
+                stored,
+                carrier,
+                range: facts.range.filter(|(low, high)| low <= high),
+                dictionary,
+            }
         };
         let payload: Vec<Field> = stored.iter().enumerate().map(field).collect();
 
@@ -124,19 +146,32 @@ impl Table {
         !self.payload.is_empty()
     }
 
-    /// A build column of an entry, if the table holds it. `adapt` gets it as it is stored.
+    /// For each column that the table holds, the parameter for its dictionary if it has one.
+    pub(super) fn dictionaries(&self, body: &mut Body) -> Vec<Option<Expr>> {
+        self.payload.iter().map(|field| Some(body.dictionary(field.dictionary.as_ref()?))).collect()
+    }
+
+    /// A build column of an entry, if the table holds it. `adapt` gets it before it is widened.
     pub(super) fn read(
         &self,
         column: usize,
         entry: &Expr,
+        dictionaries: &[Option<Expr>],
         adapt: impl FnOnce(Expr) -> Expr,
     ) -> Option<Operand> {
         let position = self.payload.iter().position(|field| field.column == column)?;
-        let (field, value) = (&self.payload[position], adapt(entry.clone().field(position)));
-        Some(Operand::from(match field.carrier.scalar() {
-            Some(wide) if field.stored.scalar() != Some(wide) => value.cast(CastMode::Wrapping, wide),
-            _ => value,
-        }))
+        let (field, value) = (&self.payload[position], entry.clone().field(position));
+        if let Some(dictionary) = &dictionaries[position] {
+            return Some(adapt(look_up(dictionary.clone(), &value.into())).into());
+        }
+        let value = Operand::from(match field.carrier.scalar() {
+            Some(wide) if field.stored.scalar() != Some(wide) => adapt(value).cast(CastMode::Wrapping, wide),
+            _ => adapt(value),
+        });
+        Some(match field.range {
+            Some((low, high)) => value.within(low, high),
+            None => value,
+        })
     }
 }
 
@@ -184,9 +219,13 @@ fn reserve(rows: &BuildRows, entry: &Type, context: &TaskContext) -> Result<Memo
 }
 
 impl Entries {
-    fn new(join: &Join, Chunk { batch, keys }: &Chunk, payload: &[usize]) -> Result<Entries> {
+    fn new<'a>(
+        join: &Join,
+        Chunk { batch, keys }: &Chunk,
+        payload: impl Iterator<Item = &'a ArrayRef>,
+    ) -> Result<Entries> {
         let mut arrays: Vec<ArrayRef> = keys.clone();
-        for array in payload.iter().map(|column| batch.column(*column)) {
+        for array in payload {
             let values = value_type(array.data_type());
             arrays.push(if scalar_of(values).is_some() { cast(array, values)? } else { array.clone() });
         }

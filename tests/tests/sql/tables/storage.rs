@@ -93,6 +93,9 @@ const QUERIES: &[&str] = &[
     "SELECT id FROM t WHERE u > (SELECT min(u) FROM t) AND id BETWEEN 900 AND 1000",
     "SELECT a.u, b.s, count(*), sum(a.m) FROM t a JOIN t b ON a.id = b.id + b.k WHERE b.u <> 'u2' GROUP BY 1, 2",
     "SELECT b.u, b.k, count(*) FROM t a LEFT JOIN t b ON a.id = b.id * 2 WHERE a.k > 1 GROUP BY 1, 2",
+    "SELECT a.s, b.s, a.d, b.d, b.u, b.n, sum(a.m * b.m) FROM t a JOIN t b ON a.day = b.day AND a.u < b.u
+     WHERE a.id < 99 AND (a.s = 'ab' OR b.s IS NULL) GROUP BY 1, 2, 3, 4, 5, 6",
+    "SELECT a.s, b.s, a.d, b.d, a.n, b.n FROM t a FULL JOIN t b ON a.id = b.id * 3 AND a.u <> b.u",
     "SELECT count(*) FROM (SELECT id + 1 AS i FROM t LIMIT 450) WHERE i > 0",
 ];
 
