@@ -10,7 +10,7 @@ use crate::expr::group_key;
 pub struct KeyFacts {
     /// Optional if a NULL can match.
     pub ty: Type,
-    /// `None` unless it is an integer.
+    /// `None` unless it is an integer that might be packed or narrowed.
     pub range: Option<Range>,
 }
 

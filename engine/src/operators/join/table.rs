@@ -238,7 +238,13 @@ impl Entries {
         }
         let columns = arrays.iter().map(|array| to_shared_column(array).map_err(to_datafusion_error));
         let columns: Vec<_> = columns.collect::<Result<_>>()?;
-        Ok(Entries { rows, ranges: columns.iter().map(integers::range).collect(), columns })
+        // A range serves to pack keys and to narrow values, and costs a pass.
+        let range = |(position, column): (usize, &Column<'_>)| {
+            let bytes = column.ty().element().scalar()?.bytes();
+            let is_useful = if position < keys.len() { keys.len() > 1 || bytes > 8 } else { bytes > 4 };
+            is_useful.then(|| integers::range(column))?
+        };
+        Ok(Entries { rows, ranges: columns.iter().enumerate().map(range).collect(), columns })
     }
 
     fn laid_out(&self, key: &KeyLayout, payload: &[Field]) -> Option<Batch<'static>> {
