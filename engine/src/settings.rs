@@ -26,11 +26,11 @@ config_namespace! {
         /// Under auto, the work that repays a compile, in rows times operations on each. 0 compiles everything.
         pub compile_threshold: usize, default = 8_000_000
 
-        /// Under auto, LLVM takes over a pipeline that has this many times the compile's duration left to run.
-        pub promote_ratio: f64, default = 4.0
+        /// Under auto, LLVM takes over code that has run this many times as long as that compile would take.
+        pub promote_ratio: f64, default = 1.0
 
-        /// Under auto, LLVM takes over a pipeline on this run of it. 0 is never.
-        pub promote_on_run: usize, default = 2
+        /// Under auto, LLVM takes over a pipeline on this run of it, however short its runs. 0 is never.
+        pub promote_on_run: usize, default = 100
 
         /// For tests: under auto, go round Cranelift, LLVM and stock operators, this many batches each. 0 is off.
         pub force_switch_batches: usize, default = 0

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arcweld_ir::{ErrorKind, Primitive, RunError, Scalar};
 
+use super::cells::Strided;
 use super::context::Context;
 use super::directory::{Directory, KeyRange, prefetch};
 use super::memory::{Block, Meter, Records};
@@ -70,6 +71,20 @@ impl Table {
         unsafe {
             self.word_key
                 .map_or_else(|| keys::hash(&self.entry().key().shape, key), |scalar| read_word(scalar, key))
+        }
+    }
+
+    /// Writes the locator of each of the keys that lie side by side at `keys`.
+    pub unsafe fn locate(&self, keys: Strided, locators: &mut [u64]) {
+        let (key, rows) = (&self.entry().key().shape, locators.iter_mut().enumerate());
+        // SAFETY: the module's contract.
+        unsafe {
+            match self.word_key {
+                Some(scalar) => {
+                    with_number!(scalar, T => rows.for_each(|(row, word)| *word = get::<T>(keys.at(row)).literal_bits() as u64))
+                }
+                None => rows.for_each(|(row, hash)| *hash = keys::hash(key, keys.at(row))),
+            }
         }
     }
 

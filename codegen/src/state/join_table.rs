@@ -107,9 +107,10 @@ impl Keys {
         // SAFETY: the block has a key's room for each row, and each piece writes only its own rows.
         rows.each_piece(&mut locators, |piece, locators| unsafe {
             piece.import(&record_cells(&shape, block.address()), 0, |row| row)?;
-            for (locator, row) in locators.iter_mut().zip(piece.first_row..) {
-                *locator = table.locator(block.address().add(row * shape.size));
-            }
+            table.locate(
+                Strided { start: block.address().add(piece.first_row * shape.size), stride: shape.size },
+                locators,
+            );
             Ok(())
         })?;
         Ok(Keys { shape, block, locators })
@@ -208,15 +209,16 @@ unsafe fn lay_out_groups(
         next[entry as usize] += 1;
         key_rows[entry as usize] = row;
     }
-    let mut start = 0;
+    let (mut start, is_word) = (0, word_key(&key.shape.ty).is_some());
     for (index, (next, row)) in next.iter_mut().zip(key_rows).enumerate() {
         let (entry, len) = (table.entries.at(index), std::mem::replace(next, start));
         // SAFETY: the caller vouches for the entries, and the groups have room for every row.
         unsafe {
-            if word_key(&key.shape.ty).is_none() {
-                put(entry, keys.locators[row as usize]);
+            // A word key is the low bytes of its locator, and has a word's room before the vector.
+            put(entry, keys.locators[row as usize]);
+            if !is_word {
+                entry.add(key.offset).copy_from_nonoverlapping(keys.at(row as usize), key.shape.size);
             }
-            entry.add(key.offset).copy_from_nonoverlapping(keys.at(row as usize), key.shape.size);
             put(
                 entry.add(value.offset),
                 Slice { start: table.groups.address().add(start as usize * stride), len: len as usize },

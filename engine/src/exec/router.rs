@@ -277,6 +277,13 @@ impl<S: Sink> Router<S> {
     }
 }
 
+impl<S: Sink> Drop for Router<S> {
+    fn drop(&mut self) {
+        let state = self.state.get_mut();
+        state.variant.iter().for_each(|variant| variant.code.finished(state.compiled_time));
+    }
+}
+
 /// What a worker has run under one lease.
 #[derive(Clone, Copy, Default)]
 pub struct Usage {

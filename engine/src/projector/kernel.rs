@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use arcweld_ir::{
     Binding, Builder, CastMode, Column, ColumnType, Expr, Iter, Param, Program, RunOptions, Scalar, Type,
@@ -45,7 +44,6 @@ struct Variant {
     inputs: Vec<ColumnType>,
     parameters: Parameters,
     code: Code,
-    busy_nanos: AtomicU64,
 }
 
 impl Kernel {
@@ -110,10 +108,7 @@ impl Variant {
         let (options, start) = (RunOptions { threads: Some(1), ..RunOptions::default() }, Instant::now());
         let result = self.code.executable()?.run(arguments, &options).map_err(to_datafusion_error)?;
         if self.code.can_promote() {
-            // The best guess of the work to come is the work so far.
-            let nanos = start.elapsed().as_nanos() as u64;
-            self.code
-                .expect(Duration::from_nanos(self.busy_nanos.fetch_add(nanos, Ordering::Relaxed) + nanos));
+            self.code.finished(start.elapsed());
         }
         Ok(result)
     }
@@ -158,6 +153,6 @@ impl Source {
             Program::new(params, body.result()).map_err(|error| internal_datafusion_err!("{error}"))?;
         let code = Code::in_cache(&self.cache, program, &self.settings);
         code.executable()?;
-        Ok(Arc::new(Variant { inputs, parameters, code, busy_nanos: AtomicU64::new(0) }))
+        Ok(Arc::new(Variant { inputs, parameters, code }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock, Weak, mpsc};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
@@ -155,6 +155,7 @@ pub(super) struct Entry {
     cache: Weak<CodeCache>,
     builds: [Build; BackendChoice::ALL.len()],
     runs: AtomicUsize,
+    run_nanos: AtomicU64,
     stock_rows: AtomicUsize,
 }
 
@@ -171,6 +172,7 @@ impl Entry {
             cache: Arc::downgrade(cache),
             builds: Default::default(),
             runs: AtomicUsize::new(0),
+            run_nanos: AtomicU64::new(0),
             stock_rows: AtomicUsize::new(0),
         })
     }
@@ -235,6 +237,11 @@ impl Entry {
     /// The number of this run, from 1.
     pub fn count_run(&self) -> usize {
         self.runs.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// Adds to the time that its code has run on all threads, and gives the total.
+    pub fn count_run_time(&self, took: Duration) -> Duration {
+        Duration::from_nanos(self.run_nanos.fetch_add(took.as_nanos() as u64, Ordering::Relaxed)) + took
     }
 
     pub fn count_stock_rows(&self, rows: usize) -> usize {

@@ -91,10 +91,21 @@ impl Code {
         }
     }
 
-    /// Says how much longer the code is expected to run, which may repay a slower compile.
+    /// Says how much longer this run is expected to take, which may repay a slower compile.
     pub fn expect(&self, remaining: Duration) {
+        // Faster code saves only a part of that time, and the compile takes a core from this very run.
+        const CAUTION: u32 = 4;
+        self.promote_for(remaining / CAUTION);
+    }
+
+    /// Says how long a run took. Code that has run for some time is expected to run as long again.
+    pub fn finished(&self, took: Duration) {
+        self.promote_for(self.entry.count_run_time(took));
+    }
+
+    fn promote_for(&self, work: Duration) {
         if let Some(quick) = self.entry.ready(BackendChoice::Cranelift)
-            && remaining.as_secs_f64() >= (quick * LLVM_SLOWDOWN).as_secs_f64() * self.settings.promote_ratio
+            && work.as_secs_f64() >= (quick * LLVM_SLOWDOWN).as_secs_f64() * self.settings.promote_ratio
         {
             self.promote();
         }

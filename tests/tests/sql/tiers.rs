@@ -174,12 +174,27 @@ mod promotion {
 
     #[tokio::test]
     async fn repeated_code_moves_to_llvm() {
-        let ctx = session_over(100, BackendChoice::Auto, &[LOW_THRESHOLD, NO_TIMED_PROMOTION]);
+        let ctx = session_over(
+            100,
+            BackendChoice::Auto,
+            &[LOW_THRESHOLD, NO_TIMED_PROMOTION, ("arcweld.promote_on_run", "2")],
+        );
         let expected = compiled_answer(&ctx, BackendChoice::Cranelift, SUM).await;
         assert_eq!(counters(&ctx).promotions, 0);
         answer(&ctx, SUM).await;
         wait_for(|| counters(&ctx).compiles_llvm == 1).await;
         check_compiled(&ctx, BackendChoice::Llvm, SUM, &expected).await;
+    }
+
+    #[tokio::test]
+    async fn code_that_has_run_long_enough_moves_to_llvm() {
+        for (ratio, promotions) in [("1000", 0), ("0.000001", 1)] {
+            // Too few batches for a guess at the time left, so only finished runs count.
+            let options = [("arcweld.compile_threshold", "0"), ("arcweld.promote_ratio", ratio)];
+            let ctx = session_over(3, BackendChoice::Auto, &options);
+            compiled_answer(&ctx, BackendChoice::Cranelift, SUM).await;
+            wait_for(|| counters(&ctx).promotions == promotions).await;
+        }
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
