@@ -50,6 +50,15 @@ impl BackendChoice {
             Err(BackendError::NotBuiltIn(self))
         }
     }
+
+    /// Whether plans are cut into stages under this choice.
+    pub(crate) fn compiles(self) -> Result<bool, BackendError> {
+        Ok(match self.available()? {
+            BackendChoice::Off => false,
+            BackendChoice::Auto => !native_backends().is_empty(),
+            _ => true,
+        })
+    }
 }
 
 impl fmt::Display for BackendChoice {

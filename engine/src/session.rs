@@ -10,6 +10,7 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
 use crate::corrections::CorrectAggregates;
 use crate::exec::AnalyzePlanner;
+use crate::join_order::OrderJoins;
 use crate::tiers::CountersFunction;
 use crate::{BackendChoice, CutStages, Settings, tables};
 
@@ -28,6 +29,10 @@ impl WithArcweld for SessionStateBuilder {
         options.extensions.insert(settings);
         let counters = TableFunction::new(CountersFunction::NAME.to_owned(), Arc::new(CountersFunction));
         self.table_functions().get_or_insert_default().insert(counters.name().to_owned(), Arc::new(counters));
+        let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
+        if let Some(rule) = rules.iter_mut().find(|rule| OrderJoins::replaces(rule.as_ref())) {
+            *rule = Arc::new(OrderJoins::default());
+        }
         let planner = AnalyzePlanner(self.query_planner().take());
         self.with_analyzer_rule(Arc::new(CorrectAggregates))
             .with_physical_optimizer_rule(Arc::new(CutStages))

@@ -32,6 +32,12 @@ config_namespace! {
         /// Under auto, LLVM takes over a pipeline on this run of it, however short its runs. 0 is never.
         pub promote_on_run: usize, default = 100
 
+        /// Whether to choose the order of joins by their cost, rather than keep that of the query.
+        pub reorder_joins: bool, default = true
+
+        /// Joins are reordered only in a query that reads a table of at least this many rows.
+        pub reorder_threshold: usize, default = 20_000
+
         /// For tests: under auto, go round Cranelift, LLVM and stock operators, this many batches each. 0 is off.
         pub force_switch_batches: usize, default = 0
 

@@ -22,11 +22,10 @@ use datafusion::physical_plan::{
 
 use self::pipeline::Draft;
 use self::routing::{Routing, is_by_lost_column};
-use crate::backends::native_backends;
+use crate::Settings;
 use crate::exec::{ArcweldExec, FallbackExec};
 use crate::expr::Unsupported;
 use crate::plan::{Source, Stage, StockNode};
-use crate::{BackendChoice, Settings};
 
 /// The physical optimizer rule that replaces operators with [`ArcweldExec`]. It must run last.
 #[derive(Debug, Default)]
@@ -34,10 +33,8 @@ pub struct CutStages;
 
 impl PhysicalOptimizerRule for CutStages {
     fn optimize(&self, plan: StockNode, config: &ConfigOptions) -> Result<StockNode> {
-        match Settings::of(config).backend.available()? {
-            BackendChoice::Off => return Ok(plan),
-            BackendChoice::Auto if native_backends().is_empty() => return Ok(plan),
-            _ => {}
+        if !Settings::of(config).backend.compiles()? {
+            return Ok(plan);
         }
         let staged = cut(&plan, Routing::Free)?;
         if Arc::ptr_eq(&staged, &plan) { Ok(plan) } else { SanityCheckPlan::new().optimize(staged, config) }
@@ -108,7 +105,7 @@ fn fuse(root: &StockNode, draft: Draft, routing: Routing) -> Result<StockNode> {
 }
 
 /// Whether an operator evaluates something that may differ each time.
-fn is_volatile(plan: &StockNode) -> bool {
+pub fn is_volatile(plan: &StockNode) -> bool {
     let found = plan.apply_expressions(&mut |expr| {
         Ok(if physical_expr::is_volatile(expr) {
             TreeNodeRecursion::Stop

@@ -12,6 +12,7 @@ mod load;
 mod packed;
 mod plain;
 mod prune;
+mod sample;
 mod scan;
 mod sketch;
 mod snapshot;

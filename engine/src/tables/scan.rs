@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -115,6 +116,11 @@ impl MemoryScanExec {
             statistics: self.statistics.clone(),
             metrics: Default::default(),
         })
+    }
+
+    /// These columns of a few of the table's rows, if it has any.
+    pub fn sample(&self, columns: &[usize]) -> Option<RecordBatch> {
+        self.scan.table.project(columns).ok()?.sample().ok().filter(|sample| sample.num_rows() > 0)
     }
 
     /// The count of partitions, if a batch may as well come out of any.
