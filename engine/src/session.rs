@@ -8,11 +8,11 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::session_state::SessionStateBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
-use crate::corrections::CorrectAggregates;
 use crate::exec::AnalyzePlanner;
 use crate::join_order::OrderJoins;
+use crate::limits::check_sql_size;
 use crate::tiers::CountersFunction;
-use crate::{BackendChoice, CutStages, Settings, tables};
+use crate::{BackendChoice, CutStages, Settings, corrections, tables};
 
 /// Adds arcweld to a [`SessionStateBuilder`].
 pub trait WithArcweld {
@@ -34,7 +34,7 @@ impl WithArcweld for SessionStateBuilder {
             *rule = Arc::new(OrderJoins::default());
         }
         let planner = AnalyzePlanner(self.query_planner().take());
-        self.with_analyzer_rule(Arc::new(CorrectAggregates))
+        corrections::install(self)
             .with_physical_optimizer_rule(Arc::new(CutStages))
             .with_query_planner(Arc::new(planner))
     }
@@ -63,7 +63,9 @@ pub fn session_with(
 }
 
 /// Plans one statement, as [`SessionContext::sql`] does, except that `CREATE TABLE AS` streams its rows into a
-/// [`PackedTable`](crate::PackedTable).
+/// [`PackedTable`](crate::PackedTable), and that a statement too large for a stack of
+/// [`STACK_BYTES`](crate::STACK_BYTES) is refused.
 pub async fn sql(ctx: &SessionContext, statement: &str) -> Result<DataFrame> {
+    check_sql_size(statement)?;
     tables::execute(ctx, ctx.state().create_logical_plan(statement).await?).await
 }

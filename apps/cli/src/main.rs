@@ -4,7 +4,6 @@ mod copy;
 mod demo;
 mod files;
 mod ir;
-mod limits;
 mod options;
 mod output;
 mod progress;
@@ -51,9 +50,9 @@ fn run(options: &Options) -> Result<()> {
 
 fn with_runtime(options: &Options, work: impl FnOnce(&Runtime) -> Result<()>) -> Result<()> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.worker_threads(options.resources.threads()).thread_stack_size(limits::STACK_BYTES);
+    builder.worker_threads(options.resources.threads()).thread_stack_size(arcweld::STACK_BYTES);
     let runtime = builder.enable_all().build()?;
-    let outcome = stacker::grow(limits::STACK_BYTES, || work(&runtime));
+    let outcome = stacker::grow(arcweld::STACK_BYTES, || work(&runtime));
     // A cancelled statement's tasks get a moment to remove their temporary files.
     runtime.shutdown_timeout(Duration::from_secs(1));
     outcome

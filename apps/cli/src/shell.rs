@@ -18,7 +18,7 @@ use crate::files::FileTables;
 use crate::options::Options;
 use crate::output::{Content, Printer, Written};
 use crate::progress::Progress;
-use crate::{limits, respell};
+use crate::respell;
 
 /// DataFusion's own `SHOW TABLES` lists the information schema too.
 const SHOW_TABLES: &str = "SELECT table_name, table_type FROM information_schema.tables \
@@ -75,7 +75,6 @@ impl<'a> Shell<'a> {
 
     async fn run(&self, sql: &str, progress: &Progress) -> Result<()> {
         let start = Instant::now();
-        limits::check(sql)?;
         let words = sql.split_whitespace().map(str::to_ascii_lowercase);
         let sql = if words.eq(["show", "tables"]) { SHOW_TABLES } else { sql };
         let (state, plan) = respell::plan(&self.ctx, sql).await?.into_parts();

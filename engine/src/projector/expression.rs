@@ -14,6 +14,9 @@ use crate::expr::{SqlExpr, Unsupported};
 use crate::import;
 use crate::{BackendChoice, CodeCache, Settings};
 
+use crate::corrections::correct_expression;
+use crate::limits::check_sql_size;
+
 /// SQL text, a logical [`Expr`] or a [`PhysicalExpr`].
 pub trait Expression {
     /// The name of its column, and what computes it on batches of `schema`.
@@ -34,13 +37,15 @@ impl Expression for Expr {
             .with_current_time();
         // Besides folding constants, this is the only implementation of functions such as COALESCE.
         let simplifier = ExprSimplifier::new(context.build());
-        let simplified = simplifier.simplify(simplifier.coerce(self.clone().unalias(), schema)?)?;
+        let coerced = simplifier.coerce(self.clone().unalias(), schema)?;
+        let simplified = simplifier.simplify(correct_expression(coerced, schema)?)?;
         Ok((self.schema_name().to_string(), session.create_physical_expr(simplified, schema)?))
     }
 }
 
 impl Expression for &str {
     fn plan(&self, session: &SessionState, schema: &DFSchemaRef) -> Result<(String, Arc<dyn PhysicalExpr>)> {
+        check_sql_size(self)?;
         session.create_logical_expr(self, schema)?.plan(session, schema)
     }
 }

@@ -3,17 +3,18 @@
 //! DataFusion limits the nesting of brackets, but a chain such as `a + b + c` also makes a tree as deep as it is
 //! long, which it clones, hashes and drops by recursion.
 
-use anyhow::{Result, ensure};
+use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword::{CASE, END, EXCEPT, INTERSECT, JOIN, MINUS, UNION, WHEN};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
-/// The stack of each thread: enough for the limits below. Only the part in use takes memory.
+/// A stack, for each thread, that is enough for any statement that [`sql`](crate::sql) accepts.
+/// Only the part in use takes memory.
 pub const STACK_BYTES: usize = 64 << 20;
 const MAX_CHAIN_TOKENS: usize = 10_000;
 const MAX_COMBINED_QUERIES: usize = 2_000;
 
-pub fn check(sql: &str) -> Result<()> {
+pub fn check_sql_size(sql: &str) -> Result<()> {
     if sql.len() <= MAX_CHAIN_TOKENS {
         return Ok(());
     }
@@ -38,14 +39,14 @@ pub fn check(sql: &str) -> Result<()> {
             _ => {}
         }
         chain += 1;
-        ensure!(
-            chain <= MAX_CHAIN_TOKENS,
-            "an expression is past the limit of {MAX_CHAIN_TOKENS} chained tokens"
-        );
-        ensure!(
-            combined <= MAX_COMBINED_QUERIES,
-            "the statement is past the limit of {MAX_COMBINED_QUERIES} joins and set operations"
-        );
+        if chain > MAX_CHAIN_TOKENS {
+            return plan_err!("an expression is past the limit of {MAX_CHAIN_TOKENS} chained tokens");
+        }
+        if combined > MAX_COMBINED_QUERIES {
+            return plan_err!(
+                "the statement is past the limit of {MAX_COMBINED_QUERIES} joins and set operations"
+            );
+        }
     }
     Ok(())
 }
