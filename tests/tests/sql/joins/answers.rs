@@ -76,7 +76,7 @@ async fn each_kind_of_key() {
         "(a.id % 5) IS NOT DISTINCT FROM b.n",
         "(a.s IS NOT DISTINCT FROM b.s) AND (a.x IS NOT DISTINCT FROM b.x)",
     ];
-    let join = |on| format!("SELECT a.id, a.d, a.x, a.p, b.id, b.list FROM few a RIGHT JOIN t b ON {on}");
+    let join = |on| format!("SELECT a.id, a.d, a.x, a.p, b.id, b.s FROM few a RIGHT JOIN t b ON {on}");
     check_joins(&[AS_WRITTEN], conditions.map(join)).await;
 }
 
