@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, UInt32Array};
+use datafusion::arrow::array::{Array, ArrayRef, BinaryViewArray, UInt32Array};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
@@ -11,10 +11,14 @@ use datafusion::common::stats::Precision;
 use super::dictionary::{Interner, bytes_of, code_type, entries_array, is_bytes};
 use super::integers::{convert, narrowest};
 use super::snapshot::{StoredColumn, widen};
+use super::strings::{compact, with_offsets};
 use super::zone::Zone;
 
 /// Strings get a dictionary if each comes this many times on average.
 const MIN_REPEATS: usize = 4;
+
+/// The same within one block, where they have less chance to.
+const MIN_BLOCK_REPEATS: usize = 2;
 
 /// Bounds on a dictionary, which a query may have to read whole.
 const MAX_ENTRIES: usize = 1 << 22;
@@ -29,18 +33,9 @@ pub struct Chunk {
     pub zone: Arc<Zone>,
 }
 
-fn suits_dictionary(data_type: &DataType, zone: &Zone) -> bool {
-    let repeats = |distinct: usize| distinct <= MAX_ENTRIES && distinct.max(1) * MIN_REPEATS <= zone.rows;
+fn suits_dictionary(data_type: &DataType, zone: &Zone, min_repeats: usize) -> bool {
+    let repeats = |distinct: usize| distinct <= MAX_ENTRIES && distinct.max(1) * min_repeats <= zone.rows;
     is_bytes(data_type) && zone.distinct().is_some_and(repeats)
-}
-
-/// The array without the bytes that its views do not point to.
-fn compact(array: ArrayRef) -> ArrayRef {
-    match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
-        _ => array,
-    }
 }
 
 impl Chunk {
@@ -48,14 +43,14 @@ impl Chunk {
         let (data_type, zone) = (values.data_type(), Arc::new(Zone::of(values)?));
         let (array, entries) = if let Some(bounds) = zone.bounds(data_type)? {
             (convert(values, &narrowest(data_type, bounds))?, None)
-        } else if suits_dictionary(data_type, &zone) {
+        } else if suits_dictionary(data_type, &zone, MIN_BLOCK_REPEATS) {
             let strings = bytes_of(values)?;
             let mut interner = Interner::default();
             let codes: ArrayRef = Arc::new(interner.codes(&strings));
             let codes = convert(&codes, &code_type(interner.entries.len()))?;
             (codes, Some(entries_array(interner.entries.into_iter(), data_type)?))
         } else {
-            (compact(values.clone()), None)
+            (compact(values)?, None)
         };
         Ok(Chunk { array, entries, zone })
     }
@@ -80,7 +75,7 @@ impl StoredColumn {
         let zones: Vec<Arc<Zone>> = chunks.iter().map(|chunk| chunk.zone.clone()).collect();
         let whole = Zone::join(zones.iter().map(Arc::as_ref));
         let (bounds, mut statistics) = (whole.bounds(data_type)?, whole.statistics());
-        if suits_dictionary(data_type, &whole)
+        if suits_dictionary(data_type, &whole, MIN_REPEATS)
             && let Some((entries, arrays)) = share_dictionary(data_type, &chunks, known)?
         {
             if known.is_none() {
@@ -96,12 +91,32 @@ impl StoredColumn {
                 statistics,
             });
         }
+        if let Some(arrays) = share_offsets(data_type, &chunks)? {
+            let stored_type = arrays[0].data_type().clone();
+            return Ok(StoredColumn { stored_type, entries: None, bounds, arrays, zones, statistics });
+        }
         let stored_type = bounds.map_or_else(|| data_type.clone(), |bounds| narrowest(data_type, bounds));
         let arrays =
             chunks.into_iter().map(|chunk| widen(&chunk.array, chunk.entries.as_ref(), &stored_type));
         let arrays = arrays.collect::<Result<_>>()?;
         Ok(StoredColumn { stored_type, entries: None, bounds, arrays, zones, statistics })
     }
+}
+
+/// All chunks as strings between offsets, if most of them have those in place of views and the others can.
+fn share_offsets(data_type: &DataType, chunks: &[Chunk]) -> Result<Option<Vec<ArrayRef>>> {
+    let has_offsets =
+        |chunk: &&Chunk| is_bytes(chunk.array.data_type()) && chunk.array.data_type() != data_type;
+    if 2 * chunks.iter().filter(has_offsets).count() <= chunks.len() {
+        return Ok(None);
+    }
+    let convert = |chunk: &Chunk| {
+        if has_offsets(&chunk) {
+            return Ok(Some(chunk.array.clone()));
+        }
+        with_offsets(&widen(&chunk.array, chunk.entries.as_ref(), data_type)?)
+    };
+    chunks.iter().map(convert).collect()
 }
 
 /// One dictionary for all chunks and the codes of each, unless it would be too large. Entries that are not `known`

@@ -16,6 +16,7 @@ mod sample;
 mod scan;
 mod sketch;
 mod snapshot;
+mod strings;
 mod widen;
 mod zone;
 

@@ -107,8 +107,9 @@ impl MemoryScanExec {
     /// The same rows from a [`WidenExec`] over a scan of the stored form, if compiled code gains by that.
     pub fn split(&self) -> Option<WidenExec> {
         let Scan { table, form, .. } = &self.scan;
-        let is_packed =
-            table.columns.iter().any(|column| column.entries.is_some() || column.bounds.is_some());
+        let mut columns = table.columns.iter().zip(table.schema.fields());
+        let is_packed = columns
+            .any(|(column, field)| column.bounds.is_some() || column.stored_type != *field.data_type());
         (*form == Form::Wide && is_packed).then(|| WidenExec {
             input: Scan { form: Form::Stored, orderings: Vec::new(), ..self.scan.clone() }.plan(),
             table: table.clone(),

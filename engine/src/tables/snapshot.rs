@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::compute::take;
+use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Result, Statistics};
 
+use super::dictionary::is_bytes;
 use super::integers::convert;
 use super::zone::Zone;
 use crate::exec::batch_of;
@@ -29,7 +30,7 @@ pub struct Snapshot {
 
 /// One column, which all blocks store in the same way.
 pub struct StoredColumn {
-    /// The type of the arrays: the column's own, or that of narrower integers or of dictionary codes.
+    /// The type of the arrays: the column's own, or that of narrower integers, offsets or dictionary codes.
     pub stored_type: DataType,
     /// If the arrays hold codes, what they stand for. No value comes twice, and NULL is an entry like any other.
     pub entries: Option<ArrayRef>,
@@ -46,6 +47,7 @@ pub struct StoredColumn {
 pub fn widen(stored: &ArrayRef, entries: Option<&ArrayRef>, to: &DataType) -> Result<ArrayRef> {
     match entries {
         Some(entries) => Ok(take(entries, stored, None)?),
+        None if is_bytes(to) && stored.data_type() != to => Ok(cast(stored, to)?),
         None => convert(stored, to),
     }
 }

@@ -38,7 +38,8 @@ impl WidenExec {
             match (&column.entries, column.bounds) {
                 (Some(entries), _) => stored.decoded(entries.clone()),
                 (None, Some(bounds)) => stored.widened(field.data_type(), bounds),
-                (None, None) => stored,
+                (None, None) if column.stored_type == *field.data_type() => stored,
+                (None, None) => stored.cast(field.data_type()).unwrap_or(stored),
             }
         });
         Widen { project: Project { columns: columns.collect() }, rows: self.table.block_rows.iter().sum() }

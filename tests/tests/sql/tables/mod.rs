@@ -17,6 +17,9 @@ use crate::support::{Options, answer, session, text};
 /// Blocks of 400 rows.
 const SMALL_BLOCKS: Options = &[("datafusion.execution.batch_size", "100")];
 
+/// The same, in one partition.
+const IN_ORDER: Options = &[SMALL_BLOCKS[0], ("datafusion.execution.target_partitions", "1")];
+
 fn stock() -> SessionContext {
     session(BackendChoice::Off, SMALL_BLOCKS)
 }

@@ -7,7 +7,7 @@ use arcweld_bench::Misreported;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::datasource::MemTable;
 
-use super::{SMALL_BLOCKS, check_plan, register_packed, stock};
+use super::{IN_ORDER, SMALL_BLOCKS, check_plan, register_packed, stock};
 use crate::support::{answer, check_compiled, every_tier, register, session};
 
 #[tokio::test]
@@ -37,8 +37,7 @@ async fn decimals(last: &str) -> Vec<RecordBatch> {
                 CAST(CASE value WHEN 599 THEN '{last}' WHEN 300 THEN NULL ELSE CAST(value % 9 AS TEXT) END AS DECIMAL(30, 0)) AS m
          FROM range(600)"
     );
-    let options = [SMALL_BLOCKS, &[("datafusion.execution.target_partitions", "1")]].concat();
-    answer(&session(BackendChoice::Off, &options), &sql).await.batches
+    answer(&session(BackendChoice::Off, IN_ORDER), &sql).await.batches
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

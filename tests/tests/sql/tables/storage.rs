@@ -5,7 +5,7 @@ use datafusion::common::ScalarValue;
 use datafusion::common::stats::Precision;
 use datafusion::datasource::MemTable;
 
-use super::{SMALL_BLOCKS, check_plan, check_same, register_packed, stock};
+use super::{IN_ORDER, SMALL_BLOCKS, check_plan, check_same, register_packed, stock};
 use crate::sample::{sample, with_sample};
 use crate::support::{answer, check_compiled, every_tier, session};
 
@@ -39,9 +39,11 @@ const COLUMNS: &[(&str, &str, &str)] = &[
     ("Utf8", "repeat('é', v + 3)", "UInt8 codes"),
     ("LargeUtf8", "repeat('ab', v + 3)", "UInt8 codes"),
     ("Utf8View", "repeat('long ', v + 3)", "UInt8 codes"),
-    ("Utf8View", "'key ' || (id % 280)", "UInt16 codes"),
-    ("Utf8View", "'a string of its own ' || id", ""),
-    ("Utf8View", "CASE WHEN id < 400 THEN 'one' ELSE 'another ' || id END", ""),
+    ("Utf8View", "'key ' || (id % 331)", "UInt16 codes"),
+    ("Utf8View", "'a long string of its own ' || id", "Utf8"),
+    ("BinaryView", "CASE WHEN id < 400 THEN 'one' ELSE 'a long string of its own ' || id END", "Binary"),
+    ("Utf8View", "CASE WHEN id < 400 THEN 'a long string of its own ' || id ELSE 'x' || id END", ""),
+    ("Utf8View", "CASE WHEN id < 400 THEN 'one' ELSE 'no. ' || id END", ""),
     ("Utf8", "NULL", "UInt8 codes"),
     ("Binary", "repeat('x', v + 3)", "UInt8 codes"),
     ("BinaryView", "repeat('wxyz', v + 3)", "UInt8 codes"),
@@ -50,7 +52,7 @@ const COLUMNS: &[(&str, &str, &str)] = &[
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn every_type_reads_back_from_its_narrowest_form() {
-    let (stock, tiers) = (stock(), every_tier(SMALL_BLOCKS));
+    let (stock, tiers) = (stock(), every_tier(IN_ORDER));
     for (turn, (data_type, value, stored)) in COLUMNS.iter().enumerate() {
         let value = format!("arrow_cast({value}, '{data_type}')");
         let create = format!(
@@ -131,8 +133,7 @@ async fn blocks_that_a_filter_excludes_are_skipped() {
     let create =
         "CREATE TABLE t AS SELECT value AS id, 's' || (value / 400) AS s, (value / 400 - 1) * -0.0e0 AS x,
                   CASE WHEN value >= 500 THEN value END AS n FROM range(2000)";
-    let options = [SMALL_BLOCKS, &[("datafusion.execution.target_partitions", "1")]].concat();
-    let (stock, ctx) = (stock(), session(built_in_backends()[0], &options));
+    let (stock, ctx) = (stock(), session(built_in_backends()[0], IN_ORDER));
     check_same(&stock, &ctx, create).await;
     for (filter, blocks) in [
         ("id < 400", 1),
