@@ -83,8 +83,12 @@ impl Assumptions {
     }
 }
 
-/// The source's columns that decimals are computed from. Only arithmetic gains enough to repay a check.
+/// The source's columns that decimals are computed from. Only arithmetic on every row repays a check, which reads
+/// the whole column.
 fn decimal_operands(pipeline: &Pipeline, sink: &impl Sink) -> Columns {
+    if !pipeline.operators.iter().all(|operator| operator.keeps_rows()) {
+        return Columns::new();
+    }
     let computes_decimal = |expr: &&SqlExpr| expr.data_type().is_decimal() && expr.as_column().is_none();
     let operands = |expressions: Vec<&SqlExpr>| columns_of(expressions.into_iter().filter(computes_decimal));
     pipeline.operators.iter().rev().fold(operands(sink.expressions()), |later, operator| {

@@ -27,7 +27,7 @@ async fn the_code_for_a_packed_table_is_narrow() {
 const QUERIES: &[&str] = &[
     "SELECT sum(m * (1 - r)), max(m + m), avg(m) FROM t",
     "SELECT m - r, id % 2, sum(m * r) FROM t GROUP BY 1, 2",
-    "SELECT id, m * r FROM t WHERE id % 3 > 0",
+    "SELECT id, m * r FROM t",
 ];
 
 /// Small decimals, but for `last` in the last row.
