@@ -104,6 +104,16 @@ impl<'a> Datum<'a> {
             (Datum::Str(left), Datum::Str(right)) if left == right => self.clone(),
             (Datum::Builder(left), Datum::Builder(right)) if left == right => self.clone(),
             (Datum::None, Datum::None) => Datum::None,
+            (Datum::Simd(left), Datum::Simd(right)) => {
+                Datum::Simd(Arc::new(std::array::from_fn(|lane| left[lane].common(&right[lane]))))
+            }
+            (Datum::Vector(left), Datum::Vector(right)) if left.len() == right.len() => {
+                let items = left.iter().zip(right.iter()).map(|(left, right)| Ok(left?.common(&right?)));
+                let vector =
+                    items.collect::<Result<_, _>>().and_then(|items| Datum::vector(items, Charge::default()));
+                vector.unwrap_or(Datum::Poison)
+            }
+            (Datum::Dict(left), Datum::Dict(right)) if Arc::ptr_eq(left, right) => self.clone(),
             _ => Datum::Poison,
         }
     }
