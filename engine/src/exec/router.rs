@@ -210,7 +210,11 @@ impl<S: Sink> Router<S> {
         let all_rows = variant.code.count_stock_rows(state.routed_rows - state.reported_rows);
         state.reported_rows = state.routed_rows;
         let repays = variant.code.was_cached()
-            || self.threshold.repays_compile(all_rows.max(state.routed_rows), estimate);
+            || self.threshold.repays_compile(
+                state.routed_rows,
+                all_rows.saturating_sub(state.routed_rows),
+                estimate,
+            );
         if repays && !self.pipeline.joins.is_empty() {
             // A program with nominal tables is never compiled, so its count of rows tells later runs of the code.
             variant.code.count_stock_rows(self.threshold.break_even_rows().saturating_sub(all_rows));

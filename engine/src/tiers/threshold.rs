@@ -15,6 +15,9 @@ const LOOKUP_ROWS: usize = 4096;
 /// An estimate is believed once one part in this many of the break-even rows has really come.
 const PROOF_DIVISOR: usize = 16;
 
+/// A query that may never come again must repay the compile by itself, and the compiler's own code may be cold.
+const FIRST_RUN_MARGIN: usize = 3;
+
 /// Decides between stock operators and compiled code, from the rows that a pipeline has seen.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Threshold {
@@ -51,9 +54,16 @@ impl Threshold {
         seen_rows >= self.proof_rows() || (seen_rows >= LOOKUP_ROWS && estimate() >= self.proof_rows())
     }
 
-    /// Whether it is worth a compile, given the rows that wanted this code in all queries so far.
-    pub fn repays_compile(self, all_seen_rows: usize, estimate: impl FnOnce() -> usize) -> bool {
-        all_seen_rows >= self.break_even_rows
-            || (all_seen_rows >= self.proof_rows() && estimate() >= self.break_even_rows)
+    /// Whether it is worth a compile, given the rows that wanted this code in this query and in earlier ones.
+    pub fn repays_compile(
+        self,
+        seen_rows: usize,
+        earlier_rows: usize,
+        estimate: impl FnOnce() -> usize,
+    ) -> bool {
+        let enough =
+            self.break_even_rows.saturating_mul(if earlier_rows == 0 { FIRST_RUN_MARGIN } else { 1 });
+        let all_rows = seen_rows + earlier_rows;
+        all_rows >= enough || (all_rows >= enough / PROOF_DIVISOR && estimate() >= enough)
     }
 }

@@ -19,8 +19,8 @@ use crate::support::{
 
 const SUM: &str = "SELECT sum(v * v + 1) FROM t";
 
-/// Makes about 60,000 rows of [`SUM`] repay a compile.
-const LOW_THRESHOLD: (&str, &str) = ("arcweld.compile_threshold", "200000");
+/// Makes about 80,000 rows of [`SUM`] repay a compile on its first run.
+const LOW_THRESHOLD: (&str, &str) = ("arcweld.compile_threshold", "80000");
 const NO_REPEAT_PROMOTION: (&str, &str) = ("arcweld.promote_on_run", "0");
 const NO_TIMED_PROMOTION: (&str, &str) = ("arcweld.promote_ratio", "inf");
 
