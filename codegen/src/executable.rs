@@ -132,6 +132,7 @@ impl Executable for NativeExecutable {
     ) -> Result<Progress, RunError> {
         let mut states = self.own_states(states)?;
         self.program.check_arguments(arguments)?;
+        states.iter_mut().try_for_each(|state| state.pace())?;
         // The first state keeps the frame, so that it is allocated once, and filters keep their order.
         let frame = states[0]
             .frame

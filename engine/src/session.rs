@@ -9,6 +9,7 @@ use datafusion::execution::session_state::SessionStateBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
 use crate::exec::AnalyzePlanner;
+use crate::import::ExpandDistinct;
 use crate::join_order::OrderJoins;
 use crate::limits::check_sql_size;
 use crate::tiers::CountersFunction;
@@ -35,6 +36,7 @@ impl WithArcweld for SessionStateBuilder {
         }
         let planner = AnalyzePlanner(self.query_planner().take());
         corrections::install(self)
+            .with_optimizer_rule(Arc::new(ExpandDistinct))
             .with_physical_optimizer_rule(Arc::new(CutStages))
             .with_query_planner(Arc::new(planner))
     }

@@ -165,6 +165,35 @@ pub struct Batch<'a> {
     pub columns: Vec<Column<'a>>,
 }
 
+/// Rows that a state has [scattered](State::scatter), for states of the same builder and backend to gather.
+pub struct Parcel {
+    /// The memory that it holds.
+    pub bytes: usize,
+    /// The rows, in a form of the backend's choice.
+    pub contents: Box<dyn Any + Send>,
+}
+
+impl Parcel {
+    /// All of a state's rows as plain batches, in a parcel for each of `count` partitions.
+    pub fn drained(state: &mut (impl State + ?Sized), count: usize) -> Result<Vec<Parcel>, RunError> {
+        let bytes = state.bytes() / count.max(1);
+        let parcel = |index| {
+            let batches =
+                std::iter::from_fn(|| state.drain(Partition { index, count }, usize::MAX).transpose());
+            Ok(Parcel { bytes, contents: Box::new(batches.collect::<Result<Vec<_>, _>>()?) })
+        };
+        (0..count.max(1)).map(parcel).collect()
+    }
+
+    /// Merges a parcel that was [drained](Self::drained) into a state.
+    pub fn absorb_into(self, state: &mut (impl State + ?Sized)) -> Result<(), RunError> {
+        let foreign =
+            |_| RunError::new(ErrorKind::InvalidArgument, "the parcel is from another kind of state");
+        let batches = self.contents.downcast::<Vec<Batch<'static>>>().map_err(foreign)?;
+        batches.iter().try_for_each(|batch| state.absorb(batch))
+    }
+}
+
 /// A builder that outlives a call. It holds no pointers into the arguments that filled it.
 pub trait State: Any + Send {
     /// The memory that it holds.
@@ -179,6 +208,28 @@ pub trait State: Any + Send {
 
     /// Merges each row in, as `merge` would. Columns may have any encoding.
     fn absorb(&mut self, batch: &Batch<'_>) -> Result<(), RunError>;
+
+    /// Whether a dictmerger has grown so large that it should be [scattered](Self::scatter) before its next step.
+    fn is_crowded(&self) -> bool {
+        false
+    }
+
+    /// Takes out all rows, in a parcel for each of `count` partitions, where a key may be more than once.
+    ///
+    /// A backend may expect the same call again, and put off merging later rows until they are gathered.
+    fn scatter(&mut self, count: usize) -> Result<Vec<Parcel>, RunError> {
+        Parcel::drained(self, count)
+    }
+
+    /// Merges in the rows of parcels.
+    fn gather(&mut self, parcels: Vec<Parcel>) -> Result<(), RunError> {
+        parcels.into_iter().try_for_each(|parcel| parcel.absorb_into(self))
+    }
+
+    /// Moves rows into a state of the same builder until no key is in both. Others may move too.
+    fn yield_to(&mut self, other: &mut dyn State) -> Result<(), RunError> {
+        Parcel::drained(self, 1)?.into_iter().try_for_each(|parcel| parcel.absorb_into(other))
+    }
 
     /// The builder's `result`, from the rows that have not been drained. A dictionary comes
     /// [frozen](crate::Dict::Frozen), for any number of threads to probe.

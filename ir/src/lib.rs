@@ -30,7 +30,8 @@ mod value;
 pub mod wire;
 
 pub use backend::{
-    Backend, Batch, Cancellation, Cursor, Executable, Partition, Progress, RunOptions, State, StepLimits,
+    Backend, Batch, Cancellation, Cursor, Executable, Parcel, Partition, Progress, RunOptions, State,
+    StepLimits,
 };
 pub use column::{Buffer, Column, Layout};
 pub use embed::{Arguments, Closure, Error, FromValue, Function, HostType, Lazy, Outcome};

@@ -226,6 +226,28 @@ impl Directory {
         self.slots()[free].store(self.slot_for(hash, index), Relaxed);
     }
 
+    /// The entry with this hash that `has_key`. If there is none, it places the entry `next`.
+    #[inline(always)]
+    pub fn find_or_place(
+        &mut self,
+        hash: u64,
+        next: usize,
+        has_key: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
+        let mut position = hash as usize & self.mask;
+        loop {
+            let slot = self.slot(position) as u32;
+            if slot == 0 {
+                self.slots()[position].store(self.slot_for(hash, next), Relaxed);
+                return None;
+            }
+            if let Some(index) = self.candidate(hash, slot).filter(|&index| has_key(index)) {
+                return Some(index);
+            }
+            position = (position + 1) & self.mask;
+        }
+    }
+
     pub fn prefetch_slot(&self, hash: u64) {
         prefetch(self.slots.address().wrapping_add(4 * (hash as usize & self.mask)));
     }

@@ -49,33 +49,47 @@ impl Folder {
 
     /// Merges one value into another, which may then point to its strings.
     pub unsafe fn merge(&self, into: *mut u8, from: *const u8) {
+        // SAFETY: the module's contract.
+        unsafe { self.merge_pairs(0, &[(into, from)]) }
+    }
+
+    /// Merges the second record of each pair into the first, a leaf at a time. Their values lie at `value_offset`.
+    pub unsafe fn merge_pairs(&self, value_offset: usize, pairs: &[(*mut u8, *const u8)]) {
         for (Field { offset, shape }, op) in &self.0 {
+            let at = value_offset + offset;
+            let leaves = pairs.iter().map(|(into, from)| (into.wrapping_add(at), from.wrapping_add(at)));
             // SAFETY: the module's contract.
             unsafe {
-                let (into, from) = (into.add(*offset), from.add(*offset));
-                let is_some =
-                    |value: *const u8| !shape.ty.is_optional() || get::<bool>(value.add(shape.flag()));
-                match (is_some(into), is_some(from)) {
-                    (_, false) => {}
-                    (false, true) => into.copy_from(from, shape.size),
-                    (true, true) => merge_leaf(shape.ty.required(), *op, into, from),
+                if !shape.ty.is_optional() {
+                    merge_leaves(&shape.ty, *op, leaves);
+                    continue;
+                }
+                let is_some = |value: *const u8| get::<bool>(value.add(shape.flag()));
+                for (into, from) in leaves.filter(|(_, from)| is_some(*from)) {
+                    if is_some(into) {
+                        merge_leaves(shape.ty.required(), *op, [(into, from)].into_iter());
+                    } else {
+                        into.copy_from(from, shape.size);
+                    }
                 }
             }
         }
     }
 }
 
-unsafe fn merge_leaf(ty: &Type, op: MergeOp, into: *mut u8, from: *const u8) {
+unsafe fn merge_leaves(ty: &Type, op: MergeOp, pairs: impl Iterator<Item = (*mut u8, *const u8)>) {
     let replaces = |order: std::cmp::Ordering| if op == MergeOp::Min { order.is_lt() } else { order.is_gt() };
     // SAFETY: the module's contract.
     unsafe {
         let Type::Scalar(scalar) = ty else {
-            if replaces(get::<Str>(from).bytes().cmp(get::<Str>(into).bytes())) {
-                put(into, get::<Str>(from));
+            for (into, from) in pairs {
+                if replaces(get::<Str>(from).bytes().cmp(get::<Str>(into).bytes())) {
+                    put(into, get::<Str>(from));
+                }
             }
             return;
         };
-        with_number!(scalar, T => {
+        with_number!(scalar, T => for (into, from) in pairs {
             let (a, b) = (get::<T>(into), get::<T>(from));
             put(into, match op {
                 MergeOp::Add => a.wrapping_add(b),
@@ -86,7 +100,7 @@ unsafe fn merge_leaf(ty: &Type, op: MergeOp, into: *mut u8, from: *const u8) {
                 MergeOp::Or => a | b,
                 MergeOp::Xor => a ^ b,
             });
-        }, {
+        }, for (into, from) in pairs {
             let (a, b) = (get::<T>(into), get::<T>(from));
             put(into, match op {
                 MergeOp::Add => a + b,

@@ -130,6 +130,13 @@ impl Block {
         Layout::from_size_align(self.size, ALIGNMENT).expect("it was valid when the block grew")
     }
 
+    /// Takes it off its meter, for someone else to count.
+    pub fn stop_counting(&mut self) {
+        if let Some(meter) = self.meter.take() {
+            meter.refund(self.size);
+        }
+    }
+
     /// Hands the first `len` bytes, which must be initialized, to a caller. They no longer count.
     pub unsafe fn into_bytes(mut self, len: usize) -> Bytes {
         struct Filled(Block, usize);
@@ -139,9 +146,7 @@ impl Block {
                 unsafe { std::slice::from_raw_parts(self.0.address(), self.1) }
             }
         }
-        if let Some(meter) = self.meter.take() {
-            meter.refund(self.size);
-        }
+        self.stop_counting();
         Bytes::from_owner(Filled(self, len))
     }
 }

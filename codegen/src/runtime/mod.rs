@@ -21,6 +21,7 @@ pub(crate) mod marshal;
 pub(crate) mod math;
 pub(crate) mod memory;
 pub(crate) mod parallel;
+pub(crate) mod piles;
 pub(crate) mod strings;
 pub(crate) mod table;
 pub(crate) mod vectors;

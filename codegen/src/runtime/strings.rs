@@ -85,6 +85,15 @@ impl StringPool {
         StringPool { chunks: Vec::new(), meter: meter.clone() }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.chunks.iter().map(|(chunk, _)| chunk.size()).sum()
+    }
+
+    /// As [`Block::stop_counting`].
+    pub fn stop_counting(&mut self) {
+        self.chunks.iter_mut().for_each(|(chunk, _)| chunk.stop_counting());
+    }
+
     /// Copies bytes, and gives their chunk's index and their offset in it.
     fn copy(&mut self, bytes: &[u8]) -> Result<(usize, usize)> {
         if self.chunks.last().is_none_or(|(chunk, used)| used + bytes.len() > chunk.size()) {

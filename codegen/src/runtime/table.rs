@@ -11,6 +11,7 @@ use super::cells::Strided;
 use super::context::Context;
 use super::directory::{Directory, KeyRange, prefetch};
 use super::memory::{Block, Meter, Records};
+use super::piles::Piles;
 use super::strings::StringPool;
 use super::vectors::Slice;
 use super::{Result, get, keys, put, with_number};
@@ -32,9 +33,11 @@ pub(crate) struct Table {
     pub shape: Arc<Shape>,
     /// The elements of the values of a finished groupmerger.
     pub groups: Block,
-    word_key: Option<Scalar>,
-    keys: KeyRange,
-    meter: Arc<Meter>,
+    /// Where a dictmerger that has been scattered keeps more entries, in which keys may repeat.
+    pub piles: Option<Box<Piles>>,
+    pub word_key: Option<Scalar>,
+    pub keys: KeyRange,
+    pub meter: Arc<Meter>,
 }
 
 pub(crate) fn too_many_keys() -> RunError {
@@ -47,6 +50,20 @@ pub(crate) unsafe fn read_word(scalar: Scalar, address: *const u8) -> u64 {
     with_number!(scalar, T => unsafe { get::<T>(address) }.literal_bits() as u64)
 }
 
+/// An entry starts with its hash, or else with its word key.
+#[inline(always)]
+pub(crate) unsafe fn locator_in(word_key: Option<Scalar>, entry: *const u8) -> u64 {
+    // SAFETY: the module's contract.
+    unsafe {
+        match word_key {
+            None | Some(Scalar::I64 | Scalar::U64) => get(entry),
+            Some(Scalar::U32) => get::<u32>(entry).into(),
+            Some(Scalar::I32) => get::<i32>(entry) as u64,
+            Some(narrow) => read_word(narrow, entry),
+        }
+    }
+}
+
 impl Table {
     pub fn new(shape: Arc<Shape>, meter: &Arc<Meter>) -> Result<Table> {
         Ok(Table {
@@ -55,6 +72,7 @@ impl Table {
             log: Records::new(shape.log_record().map_or(0, |record| record.size), meter),
             strings: StringPool::new(meter),
             groups: Block::empty(meter),
+            piles: None,
             word_key: word_key(&shape.inner().key().shape.ty),
             keys: KeyRange::EMPTY,
             shape,
@@ -90,8 +108,20 @@ impl Table {
 
     pub fn locator_at(&self, index: usize) -> u64 {
         assert!(index < self.entries.len);
-        // SAFETY: an entry starts with its hash, or else with its key.
-        unsafe { read_word(self.word_key.unwrap_or(Scalar::U64), self.entries.at(index)) }
+        // SAFETY: it is an entry of this table.
+        unsafe { locator_in(self.word_key, self.entries.at(index)) }
+    }
+
+    /// Whether its keys are words that an array finds, or soon will.
+    pub fn is_dense(&self) -> bool {
+        self.directory.span > 0 || (self.word_key.is_some() && self.keys.suits_an_array(self.entries.len))
+    }
+
+    /// Forgets the entries of a dictmerger, but keeps their strings.
+    pub fn clear(&mut self) -> Result<()> {
+        (self.directory, self.keys, self.entries.len) =
+            (Directory::hashed(0, &self.meter)?, KeyRange::EMPTY, 0);
+        Ok(())
     }
 
     pub fn hash(&self, locator: u64) -> u64 {
@@ -118,7 +148,22 @@ impl Table {
     }
 
     /// Adds an entry for a key that is not there, and gives its address for the caller to fill.
+    #[inline]
     pub fn insert(&mut self, locator: u64) -> Result<*mut u8> {
+        let hash = self.hash(locator);
+        let entry = match &mut self.piles {
+            Some(piles) if piles.is_bypassed() => piles.bypass(hash)?,
+            _ => self.add_entry(locator)?,
+        };
+        if self.word_key.is_none() {
+            // SAFETY: the entry starts with its hash.
+            unsafe { put(entry, locator) };
+        }
+        Ok(entry)
+    }
+
+    #[inline(never)]
+    fn add_entry(&mut self, locator: u64) -> Result<*mut u8> {
         let len = self.entries.len + 1;
         self.keys = self.keys.with(locator);
         if len == 1 || !self.directory.has_room(locator, len) {
@@ -133,10 +178,6 @@ impl Table {
             self.reindex(sparser);
         }
         let entry = self.entries.push()?;
-        if self.word_key.is_none() {
-            // SAFETY: the entry starts with its hash.
-            unsafe { put(entry, locator) };
-        }
         self.place(locator, len - 1);
         Ok(entry)
     }
@@ -145,8 +186,14 @@ impl Table {
     pub unsafe fn find(&self, locator: u64, key: *const u8) -> Option<*mut u8> {
         let field = self.entry().key();
         // SAFETY: the module's contract.
-        let has_key =
-            |entry: *mut u8| unsafe { keys::compare(&field.shape, entry.add(field.offset), key).is_eq() };
+        self.find_by(locator, |entry| unsafe {
+            keys::compare(&field.shape, entry.add(field.offset), key).is_eq()
+        })
+    }
+
+    /// The entry with this locator that `has_key`.
+    #[inline]
+    pub fn find_by(&self, locator: u64, has_key: impl Fn(*mut u8) -> bool) -> Option<*mut u8> {
         let is_match = |&index: &usize| {
             self.locator_at(index) == locator && (self.word_key.is_some() || has_key(self.entries.at(index)))
         };

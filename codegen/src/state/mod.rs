@@ -2,15 +2,18 @@
 
 pub(crate) mod join_table;
 mod outgoing;
+mod parcels;
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arcweld_ir::{
-    Batch, Builder, Column, Dict, ErrorKind, Param, Partition, Program, RunError, State, Type, Value,
+    Batch, Builder, Column, Dict, ErrorKind, Param, Parcel, Partition, Program, RunError, State, Type, Value,
 };
 
 use self::outgoing::Outgoing;
+use self::parcels::Entries;
 use crate::executable::Frame;
 use crate::runtime::batcher::Batcher;
 use crate::runtime::builders::TableMerger;
@@ -113,13 +116,28 @@ impl NativeState {
         match &self.live {
             Live::Merger { has_row, .. } => usize::from(*has_row),
             Live::Batcher(batcher) => batcher.len,
-            Live::Table(table) => table.rows(),
+            Live::Table(table) => table.rows() + table.piled_rows(),
         }
     }
 
     /// The rows of a batcher that a drain has left.
     pub fn held_rows(&self) -> usize {
         self.outgoing.iter().map(Outgoing::batch_rows).sum()
+    }
+
+    /// The table of a dictmerger, if that has all its rows.
+    fn whole_table(&mut self) -> Option<&mut Table> {
+        match &mut self.live {
+            Live::Table(table) if self.shape.builder().fold().is_some() && self.outgoing.is_empty() => {
+                Some(table)
+            }
+            _ => None,
+        }
+    }
+
+    /// Does what is due between two steps.
+    pub fn pace(&mut self) -> Result<()> {
+        if let Live::Table(table) = &mut self.live { table.pace() } else { Ok(()) }
     }
 
     /// Writes the builder to where a step reads it.
@@ -150,12 +168,23 @@ impl NativeState {
         Ok(())
     }
 
+    /// Makes the rows that drains have left live again.
+    fn take_back_outgoing(&mut self) -> Result<()> {
+        if self.outgoing.is_empty() {
+            return Ok(());
+        }
+        Parcel::drained(self, 1)?.into_iter().try_for_each(|parcel| parcel.absorb_into(self))
+    }
+
     /// Hands all that is live to the drains, and starts again empty.
     fn seal(&mut self) -> Result<()> {
         let outgoing = match &mut self.live {
             Live::Batcher(batcher) => Outgoing::of_batch(batcher.take()?, &self.meter),
             _ => match std::mem::replace(&mut self.live, Self::empty(&self.shape, &self.meter)?) {
-                Live::Table(table) => Outgoing::of_table(table),
+                Live::Table(mut table) => {
+                    table.settle()?;
+                    Outgoing::of_table(table)?
+                }
                 Live::Merger { total, strings: _alive, .. } => {
                     let cells = record_cells(self.shape.inner(), total.address());
                     // SAFETY: the total and its strings are alive until this arm ends.
@@ -266,14 +295,54 @@ impl State for NativeState {
         Ok(())
     }
 
-    fn freeze(mut self: Box<Self>) -> Result<Value<'static>> {
-        if !self.outgoing.is_empty() {
-            let mut whole = Box::new(NativeState::new(self.builder())?);
-            while let Some(batch) = self.drain(Partition::ALL, usize::MAX)? {
-                whole.absorb(&batch)?;
-            }
-            self = whole;
+    fn is_crowded(&self) -> bool {
+        matches!(&self.live, Live::Table(table) if self.builder().fold().is_some() && table.is_crowded())
+    }
+
+    fn scatter(&mut self, count: usize) -> Result<Vec<Parcel>> {
+        self.take_back_outgoing()?;
+        match self.whole_table() {
+            Some(table) if count > 0 => table.scatter(count),
+            _ => Parcel::drained(self, count),
         }
+    }
+
+    fn gather(&mut self, parcels: Vec<Parcel>) -> Result<()> {
+        let mut native = Vec::new();
+        for Parcel { bytes, contents } in parcels {
+            match contents.downcast::<Entries>() {
+                Ok(entries) => native.push(*entries),
+                Err(contents) => Parcel { bytes, contents }.absorb_into(self)?,
+            }
+        }
+        match &mut self.live {
+            _ if native.is_empty() => Ok(()),
+            Live::Table(table) if native.iter().all(|entries| entries.shape.ty == self.shape.ty) => {
+                table.gather(native)
+            }
+            _ => Err(RunError::new(ErrorKind::InvalidArgument, "the parcel is from another kind of state")),
+        }
+    }
+
+    fn yield_to(&mut self, other: &mut dyn State) -> Result<()> {
+        if self.rows() > 0 {
+            self.seal()?;
+        }
+        if let [Outgoing::Table { table, run, partitions }] = self.outgoing.make_contiguous()
+            && run.start == 0
+            && partitions.is_empty()
+            && let Some(other) = (&mut *other as &mut dyn Any).downcast_mut::<NativeState>()
+            && let Some(other) = other.whole_table().filter(|other| other.shape.ty == table.shape.ty)
+        {
+            table.yield_to(other)?;
+            run.end = table.rows();
+            return Ok(());
+        }
+        Parcel::drained(self, 1)?.into_iter().try_for_each(|parcel| parcel.absorb_into(other))
+    }
+
+    fn freeze(mut self: Box<Self>) -> Result<Value<'static>> {
+        self.take_back_outgoing()?;
         let ty = self.builder().result();
         match self.live {
             // SAFETY: the total and its strings are alive until this arm ends.
@@ -284,6 +353,7 @@ impl State for NativeState {
                 Ok(nested_like(&ty, &mut batcher.take()?.columns.into_iter().map(Value::from)))
             }
             Live::Table(mut table) => {
+                table.settle()?;
                 table.finish()?;
                 Ok(Value::Dict(Dict::Frozen(Arc::new(FrozenTable {
                     table,

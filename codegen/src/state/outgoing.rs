@@ -1,6 +1,7 @@
 //! Rows on their way out of a state.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arcweld_ir::{Batch, Buffer, Column, Layout, Partition, Scalar};
@@ -9,14 +10,17 @@ use super::leaf_cells;
 use crate::runtime::Result;
 use crate::runtime::bits::copy_bits;
 use crate::runtime::cells::{Strided, cell_bytes};
+use crate::runtime::directory::Directory;
 use crate::runtime::memory::{Charge, Meter, Records};
+use crate::runtime::piles::part_of;
 use crate::runtime::table::Table;
 
 pub(super) enum Outgoing {
     /// Finished columns, of which the rows before `taken` are gone.
     Columns { batch: Batch<'static>, taken: usize, _charge: Charge },
-    /// A table, and the rows that are left in each partition: entries, or records of a groupmerger's log.
-    Table { table: Box<Table>, partitions: Vec<VecDeque<usize>> },
+    /// A table, and the rows that are left: entries, or records of a groupmerger's log. They are in `run` until a
+    /// drain asks for a share of them, and from then on in `partitions`.
+    Table { table: Box<Table>, run: Range<usize>, partitions: Vec<VecDeque<usize>> },
 }
 
 /// Some of a column's rows, with offsets of zero. Only bits are copied.
@@ -53,8 +57,9 @@ impl Outgoing {
         }
     }
 
-    pub fn of_table(table: Box<Table>) -> Outgoing {
-        Outgoing::Table { partitions: vec![(0..table.rows()).collect()], table }
+    pub fn of_table(mut table: Box<Table>) -> Result<Outgoing> {
+        table.directory = Directory::hashed(0, &table.meter)?;
+        Ok(Outgoing::Table { run: 0..table.rows(), partitions: Vec::new(), table })
     }
 
     pub fn batch_rows(&self) -> usize {
@@ -64,7 +69,9 @@ impl Outgoing {
     pub fn is_empty(&self) -> bool {
         match self {
             Outgoing::Columns { .. } => self.batch_rows() == 0,
-            Outgoing::Table { partitions, .. } => partitions.iter().all(VecDeque::is_empty),
+            Outgoing::Table { run, partitions, .. } => {
+                Range::is_empty(run) && partitions.iter().all(VecDeque::is_empty)
+            }
         }
     }
 
@@ -78,36 +85,48 @@ impl Outgoing {
                 });
                 Ok(Some(Batch { rows, columns: columns.collect::<Result<_>>()? }))
             }
-            Outgoing::Table { table, partitions } => {
+            Outgoing::Table { table, run, partitions } if partitions.is_empty() && partition.count == 1 => {
+                let rows = run.start..run.start + max_rows.min(run.len());
+                run.start = rows.end;
+                export(table, rows)
+            }
+            Outgoing::Table { table, run, partitions } => {
                 if partitions.len() != partition.count {
+                    let listed = std::mem::replace(partitions, vec![VecDeque::new(); partition.count]);
                     // Rows of one key share a list, so they keep their order.
-                    for row in std::mem::replace(partitions, vec![VecDeque::new(); partition.count])
-                        .into_iter()
-                        .flatten()
-                    {
-                        let hash = u128::from(table.hash(table.locator_at(table.entry_of(row))));
-                        partitions[((hash * partition.count as u128) >> 64) as usize].push_back(row);
+                    for row in std::mem::take(run).chain(listed.into_iter().flatten()) {
+                        let hash = table.hash(table.locator_at(table.entry_of(row)));
+                        partitions[part_of(hash, partition.count)].push_back(row);
                     }
                 }
                 let left = &mut partitions[partition.index];
                 let rows: Vec<usize> = left.drain(..max_rows.min(left.len())).collect();
-                (!rows.is_empty()).then(|| export(table, &rows)).transpose()
+                export(table, rows.iter().copied())
             }
         }
     }
 }
 
-fn export(table: &Table, rows: &[usize]) -> Result<Batch<'static>> {
+fn export(
+    table: &Table,
+    rows: impl ExactSizeIterator<Item = usize> + Clone,
+) -> Result<Option<Batch<'static>>> {
     let strided = |records: &Records| Strided { start: records.at(0), stride: records.stride };
-    let entries: Vec<usize> = rows.iter().map(|&row| table.entry_of(row)).collect();
-    let (value, records) = table.values();
-    let keys = leaf_cells(table.entry().key(), strided(&table.entries))
-        .into_iter()
-        .map(|cells| (cells, &entries[..]));
-    let values = leaf_cells(value, strided(records)).into_iter().map(|cells| (cells, rows));
+    let ((value, records), len) = (table.values(), rows.len());
+    let logged: Vec<usize> =
+        rows.clone().take_while(|_| table.log.len > 0).map(|row| table.entry_of(row)).collect();
+    let mut columns = Vec::new();
     // SAFETY: these are rows of the table, which owns its strings.
-    let columns = keys
-        .chain(values)
-        .map(|(cells, rows)| unsafe { cells.export(rows.len(), rows.iter().copied().enumerate()) });
-    Ok(Batch { rows: rows.len(), columns: columns.collect::<Result<_>>()? })
+    unsafe {
+        for cells in leaf_cells(table.entry().key(), strided(&table.entries)) {
+            columns.push(match table.log.len {
+                0 => cells.export(len, rows.clone().enumerate())?,
+                _ => cells.export(len, logged.iter().copied().enumerate())?,
+            });
+        }
+        for cells in leaf_cells(value, strided(records)) {
+            columns.push(cells.export(len, rows.clone().enumerate())?);
+        }
+    }
+    Ok((len > 0).then_some(Batch { rows: len, columns }))
 }

@@ -60,7 +60,7 @@ fn correct(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         _ => false,
     };
     if is_wrong {
-        *function = Arc::new(Corrected(AggregateUDF::clone(function)).into());
+        *function = Corrected::of(function);
     }
     Ok(Transformed::new_transformed(expr, is_wrong))
 }
@@ -71,6 +71,11 @@ fn correct(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 pub struct Corrected(AggregateUDF);
 
 impl Corrected {
+    /// The correction of `sum`, `min` or `max`.
+    pub fn of(function: &AggregateUDF) -> Arc<AggregateUDF> {
+        Arc::new(Corrected(function.clone()).into())
+    }
+
     /// The function that it corrects.
     pub fn stock(&self) -> &Arc<dyn AggregateUDFImpl> {
         self.0.inner()

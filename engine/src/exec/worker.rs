@@ -264,6 +264,21 @@ impl<S: Sink> Instance<S> {
         Ok(Instance { variant: variant.clone(), states: states.collect::<Result<_>>()? })
     }
 
+    /// Empty states of the same variant.
+    pub fn empty_like(&self) -> Result<Instance<S>> {
+        Instance::new(&self.variant)
+    }
+
+    /// The sink's state.
+    pub fn state(&mut self) -> &mut dyn State {
+        &mut *self.states[0]
+    }
+
+    /// As [`State::is_crowded`], of the sink's state.
+    pub fn is_crowded(&self) -> bool {
+        self.states[0].is_crowded()
+    }
+
     pub fn runs(&self, variant: &Arc<Variant<S>>) -> bool {
         Arc::ptr_eq(&self.variant, variant)
     }

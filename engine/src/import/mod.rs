@@ -20,6 +20,7 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, replace_children_if_necessary,
 };
 
+pub use self::aggregate::ExpandDistinct;
 use self::pipeline::Draft;
 use self::routing::{Routing, is_by_lost_column};
 use crate::Settings;
@@ -80,6 +81,11 @@ fn fuse(root: &StockNode, draft: Draft, routing: Routing) -> Result<StockNode> {
     let (mut stage, mut inputs, source) = match input.downcast_ref::<ArcweldExec>() {
         Some(below) => {
             let last = Source::Pipeline(below.stage().pipelines.len() - 1);
+            if let ([.., ending], Some(reader)) = (&below.stage().pipelines[..], draft.chain.replaced.first())
+                && !planned_input.is::<ArcweldExec>()
+            {
+                aggregate::spare_keys(ending, reader);
+            }
             (below.stage().clone(), below.children().into_iter().cloned().collect(), last)
         }
         None => (Stage::default(), vec![input], Source::Input(0)),

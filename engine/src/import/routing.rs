@@ -18,6 +18,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 
+use super::aggregate::is_ordered;
 use crate::plan::StockNode;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,5 +75,6 @@ pub fn is_by_lost_column(partitioning: &Partitioning) -> bool {
 /// Whether an aggregate was planned to find its groups already parted by the exchange of a join, which goes.
 pub fn groups_joined_rows(aggregate: &AggregateExec) -> bool {
     *aggregate.mode() == AggregateMode::SinglePartitioned
+        && !is_ordered(aggregate)
         && aggregate.input().exists(|node| Ok(node.is::<HashJoinExec>())).unwrap_or(false)
 }

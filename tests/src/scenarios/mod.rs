@@ -21,6 +21,7 @@ pub fn check_all(backend: &dyn Backend) {
     join_resumes_on_full_output(backend);
     join_table_finds_every_match(backend);
     groups_drain_and_absorb_by_partition(backend);
+    groups_move_between_states(backend);
     step_pauses_for_memory(backend);
     merger_drains_once_after_each_step(backend);
     freeze_keeps_undrained_rows(backend);

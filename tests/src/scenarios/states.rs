@@ -111,6 +111,39 @@ pub fn groups_drain_and_absorb_by_partition(backend: &dyn Backend) {
     }
 }
 
+/// Groups keep their sums when they are scattered between steps and gathered, or yielded from state to state.
+pub fn groups_move_between_states(backend: &dyn Backend) {
+    const PARTITIONS: usize = 4;
+    let program = parse(SUM_BY_KEY);
+    let [_, executable] = compile(backend, &program);
+    let mut expected = BTreeMap::new();
+    let mut step = |states: &mut States, keys: Vec<i64>| {
+        let values: Vec<i64> = (0..keys.len() as i64).collect();
+        keys.iter().zip(&values).for_each(|(key, value)| *expected.entry(*key).or_insert(0) += value);
+        step_all(&*executable, states, &[keys.into(), values.into()]);
+    };
+    let mut totals: States = (0..PARTITIONS).flat_map(|_| new_states(backend, &program)).collect();
+    let mut states = new_states(backend, &program);
+    // Keys that are new, then keys that repeat at once, and then few keys.
+    for (round, run) in (0..).zip([1, 1, 3, 3, 3, 3, 2000]) {
+        step(&mut states, (0..15_000).map(|row| (round * 4000 + row / run) * 1009).collect());
+        if round % 5 == 0 {
+            for (total, parcel) in totals.iter_mut().zip(states[0].scatter(PARTITIONS).expect("parcels")) {
+                total.gather(vec![parcel]).expect("a gather");
+            }
+        }
+    }
+    for total in &mut totals {
+        states[0].yield_to(&mut **total).expect("a yield");
+    }
+    totals.append(&mut states);
+    let shares = totals.iter_mut().flat_map(|total| pairs(&drain(&mut **total, Partition::ALL, 500)));
+    // A state may yield all its rows at once, to one that does not have their keys.
+    let mut groups = BTreeMap::new();
+    shares.for_each(|(key, sum)| *groups.entry(key).or_insert(0) += sum);
+    assert!(groups == expected, "a key is missing or has a wrong sum");
+}
+
 /// A growing table pauses its step, gives its memory back when drained, and goes on where it stopped.
 pub fn step_pauses_for_memory(backend: &dyn Backend) {
     const LIMIT_BYTES: usize = 256 << 10;

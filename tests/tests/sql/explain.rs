@@ -71,7 +71,7 @@ async fn each_fallback_has_its_reason_and_leaves_the_rest_compiled() {
     let ctx = compiling_session().await;
     let cases = [
         ("SELECT median(id) FROM t WHERE k > 1", "the aggregate function median is not compiled"),
-        ("SELECT k, count(*) FROM t WHERE k > 1 GROUP BY ROLLUP(k)", "grouping sets are not compiled"),
+        ("SELECT var(DISTINCT id), count(*) FROM t WHERE k > 1", "this var(DISTINCT ..) is not compiled"),
         ("SELECT make_array(id, k) FROM t WHERE k > 1", "DataFusion runs the Projection below"),
         ("SELECT count(*) FROM t WHERE md5(u) > 'a'", "host_calls=["),
     ];

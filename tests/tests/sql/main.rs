@@ -1,5 +1,6 @@
 //! SQL-level suites.
 
+mod aggregates;
 mod explain;
 mod expressions;
 mod joins;

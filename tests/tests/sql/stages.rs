@@ -101,7 +101,7 @@ async fn the_order_of_a_sorted_table_is_kept_without_a_sort() {
 }
 
 /// Compiles only the aggregate in `mode`, and leaves its other half to DataFusion.
-fn compile_only(
+pub fn compile_only(
     plan: Arc<dyn ExecutionPlan>,
     mode: AggregateMode,
     rule: impl Fn(Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan>,

@@ -50,7 +50,7 @@ async fn all_queries_give_the_stock_answers() {
     for query in queries {
         let expected = answer(&stock, &query.sql).await;
         let plan = text(&tiers[0].1, &format!("EXPLAIN {}", query.sql)).await;
-        assert!(!plan.contains("JoinExec"), "{plan}");
+        assert!(!plan.contains("JoinExec") && !plan.contains("AggregateExec"), "{plan}");
         for (backend, ctx) in &tiers {
             check_compiled(ctx, *backend, &query.sql, &expected).await;
         }

@@ -46,6 +46,9 @@ impl Block<'_> {
             return self.truth(false);
         }
         let groups = self.load_word(table, offset_of!(Table, entries.len));
+        // An entry in a pile has no offset among the table's.
+        let has_piles = self.ne(self.load_word(table, offset_of!(Table, piles)), 0);
+        let groups = self.select(has_piles, -1, groups);
         let may_pay = self
             .and(self.ule(groups, i64::from(self.unit.machine_lanes)), self.eq(self.vector_rows(), self.len));
         self.either(may_pay, || self.is_dense(mask).into(), || self.truth(false).into()).one()

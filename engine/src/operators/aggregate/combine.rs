@@ -1,40 +1,62 @@
-//! Combines the states of an aggregate's workers into final rows.
+//! Combines what an aggregate's workers hold, so that each key is with one of them.
+//!
+//! States that stayed small or dense keep their rows where they are, and only give up the keys that they share.
+//! Larger ones meet in radix partitions, or on disk, and each partition or file is [finished](super::finish) apart.
 
-use std::mem;
 use std::sync::Arc;
 
-use arcweld_ir::{Batch, Partition};
-use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::MemoryReservation;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::task::coop::consume_budget;
+use tokio::task::yield_now;
 
-use super::Aggregate;
-use super::fill::Filler;
+use super::disk::Disk;
+use super::fill::{Advance, Filler};
+use super::finish::{Backlog, Finisher, Part};
+use super::groups::{Groups, PARTITIONS};
+use super::{Aggregate, Pace};
 use crate::exec::{Batches, Instance, Producer, batch_of, deferred, in_parallel, run_stock};
+use crate::expr::to_datafusion_error;
 
 /// Smaller states are combined on one thread.
 const PARALLEL_BYTES: usize = 1 << 20;
+
+/// Pairs of states are compared on one thread, so that is only done with a few, of bounded size.
+const MOST_PAIRED_STATES: usize = 4;
+const MOST_PAIRED_BYTES: usize = 1 << 30;
+
+/// The files of one aggregate, which are all open at once.
+const FILES: usize = 64;
 
 /// The final rows of `fillers`, in `partitions` streams.
 pub fn open(sink: &Arc<Aggregate>, fillers: Vec<Filler>, partitions: usize) -> Vec<Batches> {
     let sink = sink.clone();
     deferred(partitions, async move {
-        let context = fillers[0].worker.context().clone();
-        if fillers[0].is_bounded() {
-            // Workers hand over their groups whenever memory is short, and the stock aggregate spills them.
+        let context = fillers[0].groups.context.clone();
+        if sink.pace == Pace::InOrder {
             let partials = fillers.into_iter().map(Producer::into_batches).collect();
             return finish_on_stock(&sink, partials, partitions, &context);
         }
-        let filled = in_parallel(fillers.into_iter().map(fill)).await?;
-        if filled.iter().all(|filled| filled.filler.instance.is_none()) {
-            let partials = filled.into_iter().map(Filled::into_partials).collect();
+        let files = (FILES * fillers.len() / fillers[0].worker.count()).max(FILES / 8);
+        let disk = Arc::new(Disk::new(&sink, &context, files, 0));
+        let fillers = in_parallel(fillers.into_iter().map(|filler| fill(filler, disk.clone()))).await?;
+        if disk.is_empty() && fillers.iter().all(|filler| filler.groups.instance.is_none()) {
+            let partials = fillers.into_iter().map(|filler| into_partials(filler.groups)).collect();
             return finish_on_stock(&sink, partials, partitions, &context);
         }
-        let shares = filled.into_iter().map(|filled| Share::new(&sink, filled)).collect::<Result<_>>()?;
-        Ok(exchange(shares, partitions).await?.into_iter().map(Producer::into_batches).collect())
+        let is_large = fillers.iter().map(|filler| filler.groups.bytes()).sum::<usize>() >= PARALLEL_BYTES;
+        let settling = fillers.into_iter().map(|filler| settle(filler, disk.clone()));
+        let all =
+            if is_large { in_parallel(settling).await? } else { future::try_join_all(settling).await? };
+        let (all, parts) = exchange(all, disk).await?;
+
+        let backlog = Arc::new(Backlog::new(parts, &context));
+        let mut outputs: Vec<Vec<Batches>> = (0..partitions).map(|_| Vec::new()).collect();
+        for (index, groups) in all.into_iter().enumerate() {
+            outputs[index % partitions].push(Finisher::new(groups, backlog.clone()).into_batches());
+        }
+        Ok(outputs.into_iter().map(|streams| stream::iter(streams).flatten().boxed()).collect())
     })
 }
 
@@ -55,115 +77,78 @@ fn finish_on_stock(
     Ok(streams.into_iter().map(|rows| in_our_schema(rows).boxed()).collect())
 }
 
-/// A worker that has had all its input.
-struct Filled {
-    filler: Filler,
-    overflow: Vec<RecordBatch>,
-    overflow_memory: MemoryReservation,
+fn into_partials(mut groups: Groups) -> Batches {
+    // They count until the stock aggregate takes them, and counts them itself.
+    stream::iter(groups.take_partials()).map(Ok).inspect_ok(move |_| groups.count()).boxed()
 }
 
-async fn fill(mut filler: Filler) -> Result<Filled> {
-    let (mut overflow, overflow_memory) = (Vec::new(), filler.memory.new_empty());
-    while let Some(partials) = filler.next_overflow().await? {
-        // Batches are often slices of one large one, which should count once.
-        let sizes = partials.columns().iter().map(|column| column.to_data().get_slice_memory_size());
-        overflow_memory.grow(sizes.sum::<Result<usize, _>>()?);
-        overflow.push(partials);
-    }
-    Ok(Filled { filler, overflow, overflow_memory })
-}
-
-impl Filled {
-    fn into_partials(self) -> Batches {
-        let memory = self.overflow_memory;
-        stream::iter(self.overflow).map(Ok).inspect_ok(move |_| _ = &memory).boxed()
-    }
-}
-
-/// A state in the pipeline's last layout, with the rows that it has yet to absorb.
-struct Share {
-    sink: Arc<Aggregate>,
-    instance: Instance<Aggregate>,
-    partials: Vec<RecordBatch>,
-    incoming: Vec<Batch<'static>>,
-    memory: MemoryReservation,
-    batch_size: usize,
-}
-
-impl Share {
-    fn new(sink: &Arc<Aggregate>, filled: Filled) -> Result<Share> {
-        let Filled { mut filler, overflow: mut partials, overflow_memory } = filled;
-        let batch_size = filler.worker.batch_size();
-        let variant = filler.worker.last_variant()?;
-        if let Some(mut stale) = filler.instance.take_if(|instance| !instance.runs(&variant)) {
-            while let Some(rows) = stale.drain(Partition::ALL, batch_size)? {
-                partials.push(sink.to_partials(stale.layout(), &rows)?);
-            }
+async fn fill(mut filler: Filler, disk: Arc<Disk>) -> Result<Filler> {
+    while let Some(advance) = filler.advance().await? {
+        if let Advance::Partials(partials) = advance {
+            filler.groups.hold(partials)?;
         }
-        let instance = filler.instance.map_or_else(|| Instance::new(&variant), Ok)?;
-        filler.memory.grow(overflow_memory.free());
-        Ok(Share {
-            sink: sink.clone(),
-            instance,
-            partials,
-            incoming: Vec::new(),
-            memory: filler.memory,
-            batch_size,
-        })
+        filler.groups.make_room(&disk).await?;
     }
+    Ok(filler)
+}
 
-    async fn absorb(&mut self) -> Result<()> {
-        for partials in mem::take(&mut self.partials) {
-            let rows = self.sink.to_state_rows(self.instance.layout(), &partials)?;
-            self.instance.absorb(&rows)?;
+/// The groups of a worker that has had all its input, in the pipeline's last variant and with no partials.
+async fn settle(filler: Filler, disk: Arc<Disk>) -> Result<Groups> {
+    let Filler { worker, mut groups, .. } = filler;
+    let variant = worker.last_variant()?;
+    drop(worker);
+    if !disk.is_empty() {
+        groups.spill(&disk).await?;
+    }
+    if !groups.instance.as_ref().is_some_and(|instance| instance.runs(&variant)) {
+        while let Some(partials) = groups.drain()? {
+            groups.hold(partials)?;
             consume_budget().await;
         }
-        for rows in mem::take(&mut self.incoming) {
-            self.instance.absorb(&rows)?;
-            consume_budget().await;
-        }
-        self.memory.resize(self.instance.bytes());
-        Ok(())
+        groups.instance = Some(Instance::new(&variant)?);
     }
-
-    /// Takes out the rows of each of `count` partitions, unless all rows are to come to this share, its `own`. A
-    /// state that is partly drained may not merge new rows with those that are left.
-    async fn split(mut self, own: usize, count: usize) -> Result<(Share, Vec<(usize, Batch<'static>)>)> {
-        self.absorb().await?;
-        let mut outgoing = Vec::new();
-        for index in (0..count).filter(|_| (own, count) != (0, 1)) {
-            while let Some(rows) = self.instance.drain(Partition { index, count }, self.batch_size)? {
-                outgoing.push((index, rows));
-                consume_budget().await;
-            }
-        }
-        Ok((self, outgoing))
-    }
-}
-
-/// Leaves each key with one share, of which there are at most `partitions`.
-async fn exchange(shares: Vec<Share>, partitions: usize) -> Result<Vec<Share>> {
-    let is_large = shares.iter().map(|share| share.memory.size()).sum::<usize>() >= PARALLEL_BYTES;
-    let count = if is_large { partitions.min(shares.len()) } else { 1 };
-    let splits = shares.into_iter().enumerate().map(|(own, share)| share.split(own, count));
-    let split =
-        if is_large { in_parallel(splits).await? } else { futures::future::try_join_all(splits).await? };
-    let (mut shares, outgoing): (Vec<_>, Vec<_>) = split.into_iter().unzip();
-    for (index, rows) in outgoing.into_iter().flatten() {
-        shares[index].incoming.push(rows);
-    }
-    shares.truncate(count);
-    Ok(shares)
-}
-
-impl Producer for Share {
-    async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        if !self.incoming.is_empty() {
-            self.absorb().await?;
-        }
+    for partials in groups.take_partials() {
+        groups.absorb(&partials)?;
+        groups.make_room(&disk).await?;
         consume_budget().await;
-        let Some(rows) = self.instance.drain(Partition::ALL, self.batch_size)? else { return Ok(None) };
-        let partials = self.sink.to_partials(self.instance.layout(), &rows)?;
-        self.sink.finish.as_ref().map_or(Ok(partials.clone()), |finish| finish.apply(&partials)).map(Some)
     }
+    Ok(groups)
+}
+
+/// Leaves each key in one of the states, or in one of some parts.
+async fn exchange(mut all: Vec<Groups>, disk: Arc<Disk>) -> Result<(Vec<Groups>, Vec<Part>)> {
+    let bytes: usize = all.iter().map(Groups::bytes).sum();
+    let can_pair = bytes < PARALLEL_BYTES || (all.len() <= MOST_PAIRED_STATES && bytes <= MOST_PAIRED_BYTES);
+    if !disk.is_empty() {
+        let spill = |mut groups: Groups| {
+            let disk = disk.clone();
+            async move { groups.spill(&disk).await.map(|()| groups) }
+        };
+        let all = in_parallel(all.into_iter().map(spill)).await?;
+        return Ok((all, disk.finish()?.into_iter().map(Part::File).collect()));
+    }
+    if (can_pair || all.len() == 1) && !all.iter().any(Groups::is_scattered) {
+        for giver in (1..all.len()).rev() {
+            let (takers, [giver, ..]) = all.split_at_mut(giver) else { continue };
+            for taker in takers {
+                if let (Some(giver), Some(taker)) = (&mut giver.instance, &mut taker.instance) {
+                    giver.state().yield_to(taker.state()).map_err(to_datafusion_error)?;
+                }
+                if bytes >= PARALLEL_BYTES {
+                    yield_now().await;
+                }
+            }
+        }
+        all.iter().for_each(Groups::count);
+        return Ok((all, Vec::new()));
+    }
+    let scatter = |mut groups: Groups| async move { groups.take_parcels().map(|parcels| (groups, parcels)) };
+    let (all, scattered): (Vec<Groups>, Vec<_>) =
+        in_parallel(all.into_iter().map(scatter)).await?.into_iter().unzip();
+    all.iter().for_each(Groups::count);
+    let mut partitions: Vec<Vec<_>> = (0..PARTITIONS).map(|_| Vec::new()).collect();
+    for parcels in scattered {
+        partitions.iter_mut().zip(parcels).for_each(|(partition, parcels)| partition.extend(parcels));
+    }
+    Ok((all, partitions.into_iter().map(Part::Parcels).collect()))
 }

@@ -2,106 +2,118 @@
 
 use std::sync::Arc;
 
-use arcweld_ir::Partition;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Aggregate;
-use crate::exec::{Instance, Morsel, Producer, Work, Worker};
-
-/// The workers' tables take at most one part in this many of a bounded pool. The final aggregate, which can
-/// spill, needs the rest.
-const POOL_DIVISOR: usize = 4;
+use super::groups::Groups;
+use super::{Aggregate, Pace};
+use crate::exec::{Batches, Morsel, Producer, Work, Worker, run_stock};
 
 /// Runs a worker's batches into its state.
 pub struct Filler {
-    sink: Arc<Aggregate>,
     pub worker: Worker<Aggregate>,
-    pub instance: Option<Instance<Aggregate>>,
-    pub memory: MemoryReservation,
-    /// The most that the state may hold, if the pool has a bound that it could pass.
-    budget_bytes: Option<usize>,
-    /// A state that is on its way out as partials.
-    retiring: Option<Instance<Aggregate>>,
-    /// A morsel that waits for that.
+    pub groups: Groups,
+    /// While the state's rows are on their way out as partials, how many have gone.
+    flushed_rows: Option<usize>,
+    /// A morsel that waits for that, since its code takes another state.
     waiting: Option<Morsel<Aggregate>>,
+    steps: usize,
+    /// The last partials, once no more input is to be read.
+    ending: Option<Batches>,
+}
+
+/// What a worker has done.
+pub enum Advance {
+    /// It has merged more rows into its state.
+    Stepped,
+    /// It has rows that are not in its state.
+    Partials(RecordBatch),
 }
 
 impl Filler {
     pub fn new(sink: Arc<Aggregate>, worker: Worker<Aggregate>) -> Filler {
-        let pool = worker.context().memory_pool();
-        let budget_bytes = match pool.memory_limit() {
-            _ if sink.keys.is_empty() => None,
-            MemoryLimit::Infinite => None,
-            MemoryLimit::Finite(bytes) => Some(bytes / POOL_DIVISOR / worker.count()),
-            MemoryLimit::Unknown => Some(usize::MAX),
-        };
-        // A consumer that says it can spill would shrink the others' shares of a fair pool by more than its budget.
-        let memory = MemoryConsumer::new("ArcweldAggregate").register(pool);
-        Filler { sink, worker, instance: None, memory, budget_bytes, retiring: None, waiting: None }
+        let groups = Groups::new(sink, worker.context().clone(), worker.count());
+        Filler { worker, groups, flushed_rows: None, waiting: None, steps: 0, ending: None }
     }
 
-    /// Whether the groups might not fit in memory.
-    pub fn is_bounded(&self) -> bool {
-        self.budget_bytes.is_some()
-    }
-
-    /// The next partials that cannot stay in the state. After the last, the state holds all other rows.
-    pub async fn next_overflow(&mut self) -> Result<Option<RecordBatch>> {
+    /// Does the next piece of work. At the end, its groups have all the rows that it has not given as partials.
+    pub async fn advance(&mut self) -> Result<Option<Advance>> {
         loop {
-            if let Some(partials) = self.drain_retiring()? {
-                return Ok(Some(partials));
+            if let Some(flushed_rows) = self.flushed_rows.take() {
+                if let Some(partials) = self.groups.drain()? {
+                    self.flushed_rows = Some(flushed_rows + partials.num_rows());
+                    return Ok(Some(Advance::Partials(partials)));
+                }
+                self.groups.instance.take_if(|_| self.waiting.is_some());
+                self.groups.count();
+                self.end_if_enough(flushed_rows)?;
             }
-            let morsel = match self.waiting.take() {
-                Some(morsel) => morsel,
-                None => match self.worker.next().await? {
-                    Some(Work::Compiled(morsel)) => morsel,
-                    Some(Work::Done(partials)) => return Ok(Some(partials)),
-                    None => return Ok(None),
-                },
+            if let Some(ending) = &mut self.ending {
+                return Ok(ending.try_next().await?.map(Advance::Partials));
+            }
+            let work = match self.waiting.take() {
+                Some(morsel) => Some(Work::Compiled(morsel)),
+                None => self.worker.next().await?,
             };
-            self.retiring = self.instance.take_if(|instance| !instance.takes(&morsel));
-            if self.retiring.is_some() {
-                self.waiting = Some(morsel);
-                continue;
-            }
-            let bytes = self.worker.run(&mut self.instance, &morsel)?.bytes();
-            if !self.reserve(bytes) {
-                self.retiring = self.instance.take();
+            match work {
+                None => self.end()?,
+                Some(Work::Done(partials)) => {
+                    self.end_if_enough(partials.num_rows())?;
+                    return Ok(Some(Advance::Partials(partials)));
+                }
+                Some(Work::Compiled(morsel)) => {
+                    if self.groups.instance.as_ref().is_some_and(|instance| !instance.takes(&morsel)) {
+                        (self.waiting, self.flushed_rows) = (Some(morsel), Some(0));
+                        continue;
+                    }
+                    self.worker.run(&mut self.groups.instance, &morsel)?;
+                    self.steps += 1;
+                    let is_due = match self.groups.sink.pace {
+                        Pace::Whole => false,
+                        Pace::InOrder => true,
+                        Pace::UpTo(_) => self.steps.is_power_of_two(),
+                    };
+                    self.flushed_rows = is_due.then_some(0);
+                    return Ok(Some(Advance::Stepped));
+                }
             }
         }
     }
 
-    /// Whether the state may stay at this size.
-    fn reserve(&mut self, bytes: usize) -> bool {
-        match self.budget_bytes {
-            Some(budget) => bytes <= budget && self.memory.try_resize(bytes).is_ok(),
-            None => {
-                self.memory.resize(bytes);
-                true
-            }
+    /// Reads no more if a limit needs no more than this many different groups.
+    fn end_if_enough(&mut self, groups: usize) -> Result<()> {
+        if matches!(self.groups.sink.pace, Pace::UpTo(limit) if groups >= limit) {
+            self.end()
+        } else {
+            Ok(())
         }
     }
 
-    fn drain_retiring(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(instance) = &mut self.retiring else { return Ok(None) };
-        if let Some(rows) = instance.drain(Partition::ALL, self.worker.batch_size())? {
-            return self.sink.to_partials(instance.layout(), &rows).map(Some);
-        }
-        self.retiring = None;
-        self.memory.free();
-        Ok(None)
+    fn end(&mut self) -> Result<()> {
+        let partial = self.groups.sink.sets.as_ref().map(|sets| sets.partial.clone());
+        let (mut ending, _) =
+            run_stock(partial.as_slice(), vec![stream::empty().boxed()], 1, &self.groups.context)?;
+        self.ending = ending.pop();
+        Ok(())
     }
 }
 
 /// All of the worker's rows, as partials.
 impl Producer for Filler {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        if let Some(partials) = self.next_overflow().await? {
-            return Ok(Some(partials));
+        loop {
+            match self.advance().await? {
+                Some(Advance::Partials(partials)) => return Ok(Some(partials)),
+                Some(Advance::Stepped) if !self.groups.fits() || self.groups.is_crowded() => {
+                    self.flushed_rows = Some(0)
+                }
+                Some(Advance::Stepped) => {}
+                None => {
+                    self.ending = Some(stream::empty().boxed());
+                    return self.groups.drain();
+                }
+            }
         }
-        self.retiring = self.instance.take();
-        self.drain_retiring()
     }
 }

@@ -6,6 +6,7 @@ use arcweld_ir::{BinaryOp, Builder, CastMode, Expr, Literal, MergeOp, Scalar, Ty
 use datafusion::arrow::datatypes::DataType;
 
 use super::keys::Keys;
+use super::moments::{LIMBS, Wide};
 use super::{Accumulator, Aggregate, Fold, WhenEmpty};
 use crate::columns::value_type;
 use crate::decimal;
@@ -27,6 +28,8 @@ pub struct Place {
     pub carry: Option<usize>,
     /// A count that is zero where the accumulator is NULL, if it can be.
     pub count: Option<usize>,
+    /// For a mean or a co-moment, the [limbs](super::moments) of its sum. The first is `value`.
+    pub limbs: Option<[usize; LIMBS]>,
 }
 
 /// The value that changes nothing when it is merged with `op`.
@@ -34,28 +37,38 @@ pub fn identity(scalar: Scalar, op: MergeOp) -> Literal {
     let bits = match op {
         MergeOp::Min => scalar.bounds().1,
         MergeOp::Max => scalar.bounds().0,
+        MergeOp::And => -1,
         _ => 0,
     };
     Literal::from_bits(scalar, bits)
 }
 
 pub fn emit(aggregate: &Aggregate, body: &mut Body, row: &Row) -> (Builder, Expr, Layout) {
-    let keys = aggregate.keys.iter().map(|key| body.lower(key, row)).collect();
-    let (key_layout, keys) = Keys::emit(keys, body);
+    let mut keys: Vec<Operand> = aggregate.keys.iter().map(|key| body.lower(key, row)).collect();
+    if aggregate.sets.is_some() {
+        keys = keys.iter().map(|key| body.bind("key", key)).collect();
+    }
     let mut leaves = Leaves {
         body,
         row,
-        is_grouped: !keys.is_empty(),
+        is_grouped: aggregate.key_count() > 0,
+        accumulators: &aggregate.accumulators,
+        terms: Vec::new(),
         merged: Vec::new(),
         known: HashMap::new(),
+        known_limbs: HashMap::new(),
         arguments: HashMap::new(),
     };
     let places = aggregate.accumulators.iter().map(|accumulator| leaves.place(accumulator)).collect();
     if leaves.merged.is_empty() {
-        leaves.leaf(build::literal(1i64), MergeOp::Add);
+        leaves.leaf(build::literal(0u8), MergeOp::Or);
     }
     let types = leaves.merged.iter().map(|(value, op)| (value.ty().clone(), *op)).collect();
     let (values, ops): (Vec<Expr>, Vec<MergeOp>) = leaves.merged.into_iter().unzip();
+    if let Some(sets) = &aggregate.sets {
+        keys = sets.expand(keys, body);
+    }
+    let (key_layout, keys) = Keys::emit(keys, body);
     let (values, layout) = (build::record(values), Layout { keys: key_layout, places, leaves: types });
     let fold = arcweld_ir::Fold::new(values.ty().clone(), &ops);
     if keys.is_empty() {
@@ -69,8 +82,12 @@ struct Leaves<'a> {
     body: &'a mut Body,
     row: &'a Row,
     is_grouped: bool,
+    accumulators: &'a [Accumulator],
+    /// The argument of each accumulator so far.
+    terms: Vec<Operand>,
     merged: Vec<(Expr, MergeOp)>,
     known: HashMap<(Expr, MergeOp), usize>,
+    known_limbs: HashMap<(Expr, Expr), [usize; LIMBS]>,
     /// The variable for each argument.
     arguments: HashMap<Expr, Operand>,
 }
@@ -78,6 +95,7 @@ struct Leaves<'a> {
 impl Leaves<'_> {
     fn place(&mut self, accumulator: &Accumulator) -> Place {
         let argument = self.argument(accumulator);
+        self.terms.push(argument.clone());
         let data_type = value_type(accumulator.argument.data_type());
         let present = if argument.expr.ty().is_optional() {
             argument.narrowest().is_some().cast(CastMode::Wrapping, Scalar::I64)
@@ -93,9 +111,24 @@ impl Leaves<'_> {
             }
             Fold::Count => (self.leaf(present.clone(), op), None),
             Fold::Sum if data_type.is_decimal() => self.decimal_sum(&argument, data_type),
-            Fold::Sum => (self.leaf(or_identity(argument.expr.clone(), op), op), None),
+            Fold::Mean { count } => return self.limbs(self.sum_of(count, self.terms.len() - 1)),
+            Fold::Comoment { count, means: [x, y] } => {
+                let (x_sum, y) = (self.sum_of(count, x), self.float(y));
+                return self.limbs(match self.accumulators[count].fold {
+                    Fold::Count => Wide::product(&x_sum.high, &y),
+                    _ => x_sum.sum_of_products(&y, self.float(self.terms.len() - 1)),
+                });
+            }
+            Fold::Sum | Fold::And | Fold::Or | Fold::Xor => {
+                (self.leaf(or_identity(argument.expr.clone(), op), op), None)
+            }
             Fold::Min | Fold::Max if *argument.expr.ty().required() == Type::Str => {
-                return Place { value: self.leaf(argument.expr.optional(), op), carry: None, count: None };
+                return Place {
+                    value: self.leaf(argument.expr.optional(), op),
+                    carry: None,
+                    count: None,
+                    limbs: None,
+                };
             }
             Fold::Min | Fold::Max => {
                 (self.leaf(or_identity(order_key(argument.expr.clone(), data_type), op), op), None)
@@ -103,7 +136,32 @@ impl Leaves<'_> {
         };
         let can_be_empty = !self.is_grouped || argument.expr.ty().is_optional();
         let can_be_null = can_be_empty && accumulator.when_empty == WhenEmpty::Null;
-        Place { value, carry, count: can_be_null.then(|| self.leaf(present, MergeOp::Add)) }
+        Place { value, carry, count: can_be_null.then(|| self.leaf(present, MergeOp::Add)), limbs: None }
+    }
+
+    /// The argument of an earlier accumulator, as a float that is zero for NULL.
+    fn float(&self, accumulator: usize) -> Expr {
+        or_identity(self.terms[accumulator].expr.clone(), MergeOp::Add).cast(CastMode::Wrapping, Scalar::F64)
+    }
+
+    /// What a row adds to the sum behind a mean. It is one value, or a partial that stands for many.
+    fn sum_of(&self, count: usize, mean: usize) -> Wide<Expr> {
+        match self.accumulators[count].fold {
+            Fold::Count => Wide { high: self.float(mean), low: build::literal(0f64) },
+            _ => Wide::product(&self.float(count), &self.float(mean)),
+        }
+    }
+
+    fn limbs(&mut self, term: Wide<Expr>) -> Place {
+        let high = self.bound(Operand::from(term.high)).expr;
+        // Leaves are shared by the whole term or not at all: limbs that are equal for rows need not be for partials.
+        let limbs = *self.known_limbs.entry((high.clone(), term.low.clone())).or_insert_with(|| {
+            Wide { high, low: term.low }.limbs().map(|limb| {
+                self.merged.push((limb, MergeOp::Add));
+                self.merged.len() - 1
+            })
+        });
+        Place { value: limbs[0], carry: None, count: None, limbs: Some(limbs) }
     }
 
     /// The argument, which is none where the filter does not hold.
@@ -114,6 +172,10 @@ impl Leaves<'_> {
             argument.expr =
                 build::if_else(self.body.test(filter, self.row), argument.expr.optional(), otherwise);
         }
+        self.bound(argument)
+    }
+
+    fn bound(&mut self, argument: Operand) -> Operand {
         if argument.expr.is_volatile() {
             return self.body.bind("argument", &argument);
         }

@@ -5,13 +5,19 @@
 //! a query can change tier, change code or run out of memory at any batch.
 
 mod combine;
+mod disk;
 mod fill;
+mod finish;
+mod groups;
 mod keys;
 mod layout;
+mod moments;
 mod partials;
+mod sets;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arcweld_ir::{Builder, Expr, MergeOp};
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
@@ -20,6 +26,7 @@ use datafusion::common::Result;
 
 use self::fill::Filler;
 use self::layout::Layout;
+pub use self::sets::GroupingSets;
 use super::Sink;
 use crate::emit::{Body, Row};
 use crate::exec::{Batches, Producer, Worker, batch_of};
@@ -31,10 +38,30 @@ const KEY_COST: usize = 12;
 
 pub struct Aggregate {
     pub keys: Vec<SqlExpr>,
+    pub sets: Option<GroupingSets>,
+    pub pace: Pace,
     pub accumulators: Vec<Accumulator>,
     pub partial_schema: SchemaRef,
     /// `None` if the partials are the output.
     pub finish: Option<Finish>,
+}
+
+impl Aggregate {
+    /// How many columns of the partials are keys.
+    pub fn key_count(&self) -> usize {
+        self.keys.len() + usize::from(self.sets.is_some())
+    }
+}
+
+/// When a worker lets go of its groups.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// At the end of its input.
+    Whole,
+    /// After each batch. A state drains in the order that keys first came, so they keep the input's order.
+    InOrder,
+    /// Now and then, to see whether it has this many, which is all that a `LIMIT` needs.
+    UpTo(usize),
 }
 
 /// One column of the partials.
@@ -53,12 +80,27 @@ pub enum Fold {
     Sum,
     Min,
     Max,
+    And,
+    Or,
+    Xor,
+    /// Its argument is the mean of as many rows as the accumulator `count` adds.
+    Mean {
+        count: usize,
+    },
+    /// `Σ(x − x̄)(y − ȳ)` for two [means](Fold::Mean). Its argument is that of the same rows.
+    Comoment {
+        count: usize,
+        means: [usize; 2],
+    },
 }
 
 impl Fold {
     fn op(self) -> MergeOp {
         match self {
-            Fold::Count | Fold::Sum => MergeOp::Add,
+            Fold::Count | Fold::Sum | Fold::Mean { .. } | Fold::Comoment { .. } => MergeOp::Add,
+            Fold::And => MergeOp::And,
+            Fold::Or => MergeOp::Or,
+            Fold::Xor => MergeOp::Xor,
             Fold::Min => MergeOp::Min,
             Fold::Max => MergeOp::Max,
         }
@@ -79,6 +121,8 @@ pub struct Finish {
     pub scope: Scope,
     /// Stock operators that do the same, over a partition of partials from each worker in the scope.
     pub twin: Vec<StockNode>,
+    /// Whether any values will do for the keys. It is set once the pipeline that reads the rows is planned.
+    pub keys_are_unread: AtomicBool,
 }
 
 /// Which workers can meet the same key.
@@ -120,8 +164,9 @@ impl Sink for Aggregate {
     }
 
     fn cost(&self) -> usize {
-        let per_accumulator = if self.keys.is_empty() { 1 } else { 3 };
-        self.keys.len() * KEY_COST + self.accumulators.len() * per_accumulator
+        let per_accumulator = if self.key_count() == 0 { 1 } else { 3 };
+        let sets = self.sets.as_ref().map_or(1, |sets| sets.ids.len());
+        sets * (self.key_count() * KEY_COST + self.accumulators.len() * per_accumulator)
     }
 
     fn consume(&self, body: &mut Body, row: &Row) -> (Builder, Expr, Layout) {

@@ -10,10 +10,13 @@ use datafusion::arrow::array::{
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{binary, cast, is_not_null, nullif};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, i256};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, UInt64Type, i256,
+};
 use datafusion::common::Result;
 
 use super::layout::{Layout, Place, identity};
+use super::moments::{LIMBS, Wide};
 use super::{Aggregate, Fold};
 use crate::columns::{scalar_of, to_array, to_shared_column, value_type};
 use crate::decimal;
@@ -27,14 +30,39 @@ const WIDE_LEAF: DataType = DataType::Decimal128(38, 0);
 impl Aggregate {
     /// Rows that a state with this layout drained.
     pub(super) fn to_partials(&self, layout: &Layout, rows: &Batch<'_>) -> Result<RecordBatch> {
-        let (keys, leaves) = rows.columns.split_at(layout.keys.width());
-        let mut columns = layout.keys.unpack(keys, self.partial_schema.fields())?;
-        let types = self.partial_schema.fields().iter().skip(self.keys.len()).map(|field| field.data_type());
+        let keys = layout.keys.unpack(&rows.columns[..layout.keys.width()], self.partial_schema.fields())?;
+        self.with_keys(keys, layout, rows)
+    }
+
+    /// As [`to_partials`](Self::to_partials), with `keys` in place of the rows' own.
+    pub(super) fn with_keys(
+        &self,
+        keys: Vec<ArrayRef>,
+        layout: &Layout,
+        rows: &Batch<'_>,
+    ) -> Result<RecordBatch> {
+        let (mut columns, leaves) = (keys, &rows.columns[layout.keys.width()..]);
+        let types = self.partial_schema.fields().iter().skip(self.key_count()).map(|field| field.data_type());
         for ((accumulator, place), data_type) in self.accumulators.iter().zip(&layout.places).zip(types) {
             let mut column = match accumulator.fold {
                 Fold::Sum if data_type.is_decimal() => decimal_sums(leaves, place, data_type)?,
                 Fold::Min | Fold::Max => flip_negatives(to_array(&leaves[place.value], data_type)?),
-                Fold::Count | Fold::Sum => to_array(&leaves[place.value], data_type)?,
+                Fold::Count | Fold::Sum | Fold::And | Fold::Or | Fold::Xor => {
+                    to_array(&leaves[place.value], data_type)?
+                }
+                Fold::Mean { count } => {
+                    let (sums, counts) = (totals(leaves, place)?, counts(&columns[self.key_count() + count]));
+                    floats(sums.into_iter().zip(counts).map(|(sum, count)| sum.mean(count).high))
+                }
+                Fold::Comoment { count, means } => {
+                    let [xs, ys] = means.map(|mean| &layout.places[mean]);
+                    let sums = totals(leaves, xs)?.into_iter().zip(totals(leaves, ys)?);
+                    let rows = totals(leaves, place)?
+                        .into_iter()
+                        .zip(sums)
+                        .zip(counts(&columns[self.key_count() + count]));
+                    floats(rows.map(|((products, sums), count)| products.comoment(sums.into(), count)))
+                }
             };
             if let Some(count) = place.count {
                 let counts = to_array(&leaves[count], &DataType::Int64)?;
@@ -51,7 +79,7 @@ impl Aggregate {
 
     /// Rows for a state with this layout to absorb.
     pub(super) fn to_state_rows(&self, layout: &Layout, partials: &RecordBatch) -> Result<Batch<'static>> {
-        let (keys, accumulators) = partials.columns().split_at(self.keys.len());
+        let (keys, accumulators) = partials.columns().split_at(self.key_count());
         let mut leaves: Vec<Option<ArrayRef>> = vec![None; layout.leaves.len()];
         for ((accumulator, place), column) in self.accumulators.iter().zip(&layout.places).zip(accumulators) {
             leaves[place.value] = Some(match accumulator.fold {
@@ -64,7 +92,22 @@ impl Aggregate {
                     convert(&low_halves(&sums, |sum| sum), &integer_type(leaf))?
                 }
                 Fold::Min | Fold::Max => flip_negatives(column.clone()),
-                Fold::Count | Fold::Sum => column.clone(),
+                Fold::Count | Fold::Sum | Fold::And | Fold::Or | Fold::Xor => column.clone(),
+                Fold::Mean { count } => {
+                    set_limbs(&mut leaves, place, sums_of(&accumulators[count], column).collect());
+                    continue;
+                }
+                Fold::Comoment { count, means: [x, y] } => {
+                    let rows = sums_of(&accumulators[count], &accumulators[x])
+                        .zip(values(&accumulators[y]))
+                        .zip(values(column));
+                    set_limbs(
+                        &mut leaves,
+                        place,
+                        rows.map(|((sum, mean), own)| sum.sum_of_products(&mean, own)).collect(),
+                    );
+                    continue;
+                }
             });
         }
         // A count that no accumulator reports only tells whether there were any values.
@@ -78,6 +121,39 @@ impl Aggregate {
         let leaves = leaves.map(|(values, (ty, op))| leaf_column(values.unwrap_or_else(ones), ty, *op));
         let columns = layout.keys.pack(keys)?.iter().map(key_column).chain(leaves).collect::<Result<_>>()?;
         Ok(Batch { rows: partials.num_rows(), columns })
+    }
+}
+
+fn floats(values: impl Iterator<Item = f64>) -> ArrayRef {
+    Arc::new(Float64Array::from_iter_values(values))
+}
+
+fn values(floats: &ArrayRef) -> impl Iterator<Item = f64> {
+    floats.as_primitive::<Float64Type>().iter().map(Option::unwrap_or_default)
+}
+
+fn counts(counts: &ArrayRef) -> impl Iterator<Item = f64> {
+    counts.as_primitive::<UInt64Type>().iter().map(|count| count.unwrap_or(0) as f64)
+}
+
+fn sums_of(count: &ArrayRef, mean: &ArrayRef) -> impl Iterator<Item = Wide<f64>> {
+    counts(count).zip(values(mean)).map(|(count, mean)| Wide::product(&count, &mean))
+}
+
+/// The sums that a place keeps in limbs.
+fn totals(leaves: &[Column<'_>], place: &Place) -> Result<Vec<Wide<f64>>> {
+    let limbs = place.limbs.iter().flatten().map(|leaf| to_array(&leaves[*leaf], &DataType::Float64));
+    let limbs = limbs.collect::<Result<Vec<_>, _>>()?;
+    let limbs: Vec<&Float64Array> = limbs.iter().map(AsArray::as_primitive).collect();
+    Ok((0..limbs[0].len())
+        .map(|row| Wide::total(std::array::from_fn(|limb| limbs[limb].value(row))))
+        .collect())
+}
+
+fn set_limbs(leaves: &mut [Option<ArrayRef>], place: &Place, sums: Vec<Wide<f64>>) {
+    let limbs: Vec<[f64; LIMBS]> = sums.into_iter().map(Wide::limbs).collect();
+    for (limb, leaf) in place.limbs.iter().flatten().enumerate() {
+        leaves[*leaf] = Some(floats(limbs.iter().map(|limbs| limbs[limb])));
     }
 }
 

@@ -1,0 +1,37 @@
+//! Grouping sets: each row goes to a group of each set, with NULL for the keys that the set leaves out.
+
+use arcweld_ir::{BinaryOp, CastMode, Scalar, Type, Value, build};
+
+use crate::emit::{Body, Length};
+use crate::expr::Operand;
+use crate::plan::StockNode;
+
+pub struct GroupingSets {
+    /// Each set's value of the key after the others. Its lowest bit is set if the last of those is left out.
+    pub ids: Vec<u64>,
+    pub id_type: Scalar,
+    /// The stock partial aggregate, which gives the rows that empty sets have even without input.
+    pub partial: StockNode,
+}
+
+impl GroupingSets {
+    /// Repeats what follows for each set, and gives the keys there. `keys` must be cheap to repeat.
+    pub fn expand(&self, keys: Vec<Operand>, body: &mut Body) -> Vec<Operand> {
+        let ids = body.argument("sets", Type::vec(Scalar::U64), Value::from(self.ids.clone()));
+        let id = body.each(ids.into(), Length::Short);
+        let in_set = |(key, bit): (Operand, usize)| {
+            if self.ids.iter().all(|id| id >> bit & 1 == 0) {
+                return key;
+            }
+            let is_kept =
+                (id.clone() & build::literal(1u64 << bit)).binary(BinaryOp::Eq, build::literal(0u64));
+            let none = build::none(key.expr.ty().required().clone());
+            Operand { expr: build::select(is_kept, key.expr.optional(), none), bounds: key.bounds }
+        };
+        let bits = (0..keys.len()).rev();
+        let mut keys: Vec<Operand> = keys.into_iter().zip(bits).map(in_set).collect();
+        let greatest = self.ids.iter().copied().max().unwrap_or(0);
+        keys.push(Operand::from(id.cast(CastMode::Wrapping, self.id_type)).within(0, greatest.into()));
+        keys
+    }
+}
