@@ -93,7 +93,7 @@ pub fn calls_row_by_row(program: &Program) -> bool {
 }
 
 /// What the loop runs over, and the parameter for its element.
-fn iterate(rows: &Param, columns: &[Param]) -> (Vec<Iter>, Param) {
+pub fn iterate(rows: &Param, columns: &[Param]) -> (Vec<Iter>, Param) {
     let element = |column: &Param| column.ty.element().unwrap_or(Type::Unknown);
     let ty = match columns {
         [] => return (vec![build::indices(rows.var())], Param::new("x", Type::I64)),

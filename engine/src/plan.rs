@@ -8,6 +8,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use crate::expr::SqlExpr;
 use crate::operators::join::{Join, Leftovers, Table};
+use crate::operators::ordered::Ordered;
 use crate::operators::{Aggregate, Operator, Output, Sink};
 
 /// Positions of columns in a row.
@@ -74,6 +75,7 @@ pub enum Lanes {
 pub enum PipelineSink {
     Output(Arc<Output>),
     Aggregate(Arc<Aggregate>),
+    Ordered(Arc<Ordered>),
 }
 
 impl Pipeline {
@@ -106,6 +108,7 @@ impl Pipeline {
         let of_sink = match &self.sink {
             PipelineSink::Output(output) => output.expressions(),
             PipelineSink::Aggregate(aggregate) => aggregate.expressions(),
+            PipelineSink::Ordered(ordered) => ordered.expressions(),
         };
         self.operators.iter().flat_map(|operator| operator.expressions()).chain(of_sink).collect()
     }

@@ -21,7 +21,7 @@ use crate::tables::with_quick_scans;
 
 /// An operator's name without `Exec`.
 pub(super) fn short_name(node: &StockNode) -> &str {
-    node.name().trim_end_matches("Exec")
+    node.name().split_once("Exec").map_or(node.name(), |(name, _)| name)
 }
 
 /// An operator as DataFusion shows it, under its short name.
@@ -32,7 +32,7 @@ fn describe(node: &StockNode) -> String {
             self.0.fmt_as(format, f)
         }
     }
-    DefaultDisplay(Shown(node)).to_string().replacen(node.name(), short_name(node), 1)
+    DefaultDisplay(Shown(node)).to_string().replacen("Exec", "", 1)
 }
 
 /// The optimized program for batches without nulls, which is the first that a run tries. A run also fits each
@@ -67,8 +67,9 @@ fn write_profile(f: &mut fmt::Formatter<'_>, pipeline: &Pipeline, profile: &Prof
     let operators = pipeline.twin.iter().take(pipeline.operators.len()).map(short_name);
     let mut rows: Vec<String> =
         operators.enumerate().map(|(at, name)| format!("{name}: {}", counted(at))).collect();
-    if let PipelineSink::Aggregate(_) = pipeline.sink {
-        rows.push(format!("Aggregate: {}", profile.sink_rows));
+    if let Some(root) = pipeline.replaced.last().filter(|_| !matches!(pipeline.sink, PipelineSink::Output(_)))
+    {
+        rows.push(format!("{}: {}", short_name(root), profile.sink_rows));
     }
     write!(f, ", {profile}, rows_out=[{}]", rows.join(", "))
 }
@@ -90,6 +91,7 @@ impl DisplayAs for ArcweldExec {
             for (index, pipeline) in self.stage.pipelines.iter().enumerate() {
                 let text = match &pipeline.sink {
                     PipelineSink::Output(sink) => program_text(pipeline, &**sink),
+                    PipelineSink::Ordered(sink) => program_text(pipeline, &**sink),
                     PipelineSink::Aggregate(sink) => program_text(pipeline, &**sink),
                 };
                 let text = text.unwrap_or_else(|error| error.strip_backtrace());

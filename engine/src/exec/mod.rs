@@ -4,6 +4,7 @@ mod assumptions;
 mod explain;
 mod fallback;
 mod joins;
+mod kernel;
 mod morsels;
 mod profile;
 mod router;
@@ -32,12 +33,13 @@ pub(crate) use self::assumptions::Assumptions;
 pub(crate) use self::explain::AnalyzePlanner;
 pub(crate) use self::fallback::FallbackExec;
 use self::joins::BuildSides;
+pub(crate) use self::kernel::{Kernel, Kernels, Merge, Times, Variables};
 use self::morsels::Morsels;
 use self::profile::Profile;
 use self::router::Router;
 use self::stock::FeedExec;
 pub(crate) use self::stock::run_stock;
-pub(crate) use self::streams::{Batches, Eventually, Producer, batch_of, deferred, in_parallel};
+pub(crate) use self::streams::{Batches, Eventually, Producer, batch_of, deferred, in_order, in_parallel};
 pub(crate) use self::worker::{Instance, Morsel, Work, Worker};
 use crate::emit::RowCounts;
 use crate::operators::Sink;
@@ -86,6 +88,7 @@ impl ArcweldExec {
             Source::Input(child) => Ok(partitions_of(&self.inputs[child], context)),
             Source::Pipeline(index) => match &self.stage.pipelines[index].sink {
                 PipelineSink::Output(sink) => self.open_pipeline(index, sink, context),
+                PipelineSink::Ordered(sink) => self.open_pipeline(index, sink, context),
                 PipelineSink::Aggregate(sink) => self.open_pipeline(index, sink, context),
             },
         }

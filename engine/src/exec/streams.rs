@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::runtime::JoinSet;
+use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::common::{DataFusionError, Result};
 use futures::future::{BoxFuture, Shared};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use parking_lot::Mutex;
+use tokio::task::coop::consume_budget;
 
 /// One partition's rows. Dropping it stops the work that only it needs.
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -69,6 +70,25 @@ pub fn deferred(
         own.try_flatten_stream().boxed()
     };
     (0..count).map(take).collect()
+}
+
+/// The results of jobs, in order. They run a little ahead of whoever reads them, on tasks if `threads` is over one.
+pub fn in_order<T, Job>(jobs: Vec<Job>, threads: usize) -> BoxStream<'static, Result<T>>
+where
+    T: Send + 'static,
+    Job: Future<Output = Result<T>> + Send + 'static,
+{
+    if threads == 1 {
+        return stream::iter(jobs).then(|job| consume_budget().then(|()| job)).boxed();
+    }
+    let join = |joined: Result<Result<T>, _>| {
+        joined.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+    };
+    stream::iter(jobs)
+        .map(|job| SpawnedTask::spawn(job).join_unwind())
+        .buffered(2 * threads)
+        .map(join)
+        .boxed()
 }
 
 /// The results of jobs that each run on a task, in order. The first error stops the rest, as does dropping this.

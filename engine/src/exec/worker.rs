@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
-use super::Batches;
 use super::joins::{BuildSides, JoinSizes};
 use super::morsels::Morsels;
 use super::router::{Lease, Router, Usage, Variant};
 use super::twin::Twin;
+use super::{Batches, Kernels};
 use crate::columns::to_column;
 use crate::emit::RowCounts;
 use crate::expr::to_datafusion_error;
@@ -55,6 +55,8 @@ pub struct Worker<S: Sink> {
     /// `None` until the build sides are collected.
     joins: Option<JoinSizes>,
     paused: Option<Morsel<S>>,
+    /// What stands in for the last of the variant's parameters.
+    rebound: Arc<[Value<'static>]>,
 }
 
 /// A batch with the lease that the router gave for it.
@@ -82,6 +84,7 @@ impl<S: Sink> Worker<S> {
             shift: None,
             joins: None,
             paused: None,
+            rebound: Arc::default(),
         };
         morsels.into_iter().map(worker).collect()
     }
@@ -103,6 +106,22 @@ impl<S: Sink> Worker<S> {
     /// The variant whose assumptions hold for all that any worker has had so far.
     pub fn last_variant(&self) -> Result<Arc<Variant<S>>> {
         self.router.last_variant()
+    }
+
+    pub fn kernels(&self) -> Kernels {
+        Kernels::new(self.context(), &self.router.profile)
+    }
+
+    /// The source's batches as they are, if the pipeline has no operator for them to pass.
+    pub fn bare_source(&self) -> Option<Batches> {
+        self.router.pipeline.operators.is_empty().then(|| self.morsels.clone().boxed())
+    }
+
+    /// Gives new values to the [arguments](crate::emit::Body::argument) of the sink, unless a morsel is under way.
+    pub fn rebind(&mut self, arguments: Arc<[Value<'static>]>) {
+        if self.paused.is_none() {
+            self.rebound = arguments;
+        }
     }
 
     /// The next work, in the order of the source's batches.
@@ -167,7 +186,8 @@ impl<S: Sink> Worker<S> {
         for (column, _) in variant.assumptions.columns() {
             arguments.push(to_column(batch.column(column)).map_err(to_datafusion_error)?.into());
         }
-        arguments.extend_from_slice(&variant.parameters);
+        arguments.extend_from_slice(&variant.parameters[..variant.parameters.len() - self.rebound.len()]);
+        arguments.extend_from_slice(&self.rebound);
         let new_rows = if *cursor == Cursor::default() { batch.num_rows() } else { 0 };
         let mut cursor = cursor.clone();
         let progress = executable.step(&mut instance.states, &arguments, &mut cursor, self.limits(batch));

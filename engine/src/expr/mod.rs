@@ -29,7 +29,7 @@ use datafusion::common::{Result, ScalarValue};
 pub use dictionary::{Coded, Dictionary, look_up};
 use dictionary::{Evaluate, Reads};
 pub use error::to_datafusion_error;
-pub use keys::{group_key, order_key};
+pub use keys::{from_order_key, group_key, order_key};
 pub use lower::Lowering;
 pub use operand::Operand;
 pub use parameters::Parameters;

@@ -3,6 +3,7 @@
 mod aggregate;
 pub mod expr;
 mod join;
+mod ordered;
 mod pipeline;
 mod routing;
 
@@ -37,7 +38,7 @@ impl PhysicalOptimizerRule for CutStages {
         if !Settings::of(config).backend.compiles()? {
             return Ok(plan);
         }
-        let staged = cut(&plan, Routing::Free)?;
+        let staged = cut(&ordered::limit_groups(plan.clone())?, Routing::Free)?;
         if Arc::ptr_eq(&staged, &plan) { Ok(plan) } else { SanityCheckPlan::new().optimize(staged, config) }
     }
 

@@ -14,7 +14,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 
 use super::join::{self, Imported};
 use super::routing::Routing;
-use super::{aggregate, expr, is_volatile};
+use super::{aggregate, expr, is_volatile, ordered};
 use crate::expr::{SqlExpr, Unsupported};
 use crate::operators::{Filter, Operator, Output, Project};
 use crate::plan::{Lanes, Pipeline, PipelineSink, PlacedJoin, Source, StockNode};
@@ -59,6 +59,9 @@ impl Draft {
 pub fn import(plan: &StockNode) -> Result<Option<Draft>, Unsupported> {
     if let Some(root) = plan.downcast_ref::<AggregateExec>() {
         return aggregate::import(plan, root).map(Some);
+    }
+    if let Some(draft) = ordered::import(plan) {
+        return draft.map(Some);
     }
     let Some(last) = link(plan)? else { return Ok(None) };
     let (schema, fetch) = match &last {
@@ -148,6 +151,13 @@ impl Chain {
             self.input = widen.children()[0].clone();
             self.push(widen, Link::Operator(operator));
         }
+    }
+
+    /// Adds a projection that the plan does not have.
+    pub fn add_projection(&mut self, node: &StockNode) -> Result<(), Unsupported> {
+        self.operators.extend(operator(node)?);
+        self.twin.push(node.clone());
+        Ok(())
     }
 
     fn push(&mut self, node: StockNode, link: Link) {

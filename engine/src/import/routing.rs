@@ -19,6 +19,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::UnionExec;
 
 use super::aggregate::is_ordered;
+use super::ordered::GroupLimitExec;
 use crate::plan::StockNode;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +44,7 @@ impl Routing {
         let passes_on = plan.is::<ProjectionExec>()
             || plan.is::<FilterExec>()
             || plan.is::<SortExec>()
+            || plan.is::<GroupLimitExec>()
             || plan.is::<LocalLimitExec>()
             || plan.is::<CooperativeExec>()
             || plan.is::<ScalarSubqueryExec>()

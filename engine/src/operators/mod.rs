@@ -3,6 +3,7 @@
 pub mod aggregate;
 mod filter;
 pub mod join;
+pub mod ordered;
 mod output;
 mod project;
 mod widen;

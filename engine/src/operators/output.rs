@@ -9,6 +9,7 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
+use futures::TryStreamExt;
 
 use super::{Operator, Sink};
 use crate::columns::{scalar_of, to_array};
@@ -16,6 +17,9 @@ use crate::emit::{Body, Row};
 use crate::exec::{Batches, Instance, Morsel, Producer, Work, Worker, batch_of};
 use crate::expr::{Coded, SqlExpr};
 use crate::tables::integer_type;
+
+/// For each written column, the strings that it has the codes of, if it has codes.
+type Entries = Vec<Option<ArrayRef>>;
 
 pub struct Output {
     schema: SchemaRef,
@@ -32,6 +36,17 @@ impl Output {
     /// The sink for what `operators` produce.
     pub fn new(schema: SchemaRef, operators: &[Box<dyn Operator>], fetch: Option<usize>) -> Output {
         let keeps_rows = operators.iter().all(|operator| operator.keeps_rows());
+        Output { schema, origins: Vec::new(), written: Vec::new(), keeps_rows, fetch }.reading(operators)
+    }
+
+    /// As [`new`](Self::new), for a sink that drops rows itself.
+    pub fn guarded(schema: SchemaRef, operators: &[Box<dyn Operator>]) -> Output {
+        Output { keeps_rows: false, ..Output::new(schema, operators, None) }.reading(operators)
+    }
+
+    /// Chooses where each column comes from.
+    fn reading(self, operators: &[Box<dyn Operator>]) -> Output {
+        let Output { schema, keeps_rows, fetch, .. } = self;
         // Surviving numbers are cheapest to write while they are at hand. Strings are not copied at all.
         let origin = |column: usize| {
             let origin = operators.iter().rev().try_fold(column, |column, operator| operator.origin(column));
@@ -55,8 +70,32 @@ impl Output {
         !self.keeps_rows && (self.written.is_empty() || self.written.len() < self.origins.len())
     }
 
+    /// Runs a step of a morsel, and gives any rows that it has made.
+    pub fn run<S: Sink<Layout = Entries>>(
+        &self,
+        worker: &mut Worker<S>,
+        instance: &mut Option<Instance<S>>,
+        morsel: &Morsel<S>,
+    ) -> Result<Option<RecordBatch>> {
+        instance.take_if(|instance| !instance.takes(morsel));
+        self.collect(worker.run(instance, morsel)?, &morsel.batch)
+    }
+
+    /// The rows in full batches, up to the fetch.
+    pub fn coalesce(&self, rows: Batches, batch_size: usize) -> Batches {
+        if self.keeps_rows {
+            return rows;
+        }
+        let coalescer = LimitedBatchCoalescer::new(self.schema.clone(), batch_size, self.fetch);
+        Coalesced { rows: Some(rows), coalescer, error: None }.into_batches()
+    }
+
     /// Takes out what the program has written for `input`.
-    fn collect(&self, instance: &mut Instance<Self>, input: &RecordBatch) -> Result<Option<RecordBatch>> {
+    fn collect<S: Sink<Layout = Entries>>(
+        &self,
+        instance: &mut Instance<S>,
+        input: &RecordBatch,
+    ) -> Result<Option<RecordBatch>> {
         let Some(mut batch) = instance.drain(Partition::ALL, usize::MAX)? else { return Ok(None) };
         let positions = self.writes_positions().then(|| batch.columns.pop()).flatten();
         let is_each_row = |positions: &[u32]| positions.iter().copied().eq(0..input.num_rows() as u32);
@@ -88,8 +127,7 @@ fn read(
 }
 
 impl Sink for Output {
-    /// For each written column, the strings that it has the codes of, if it has codes.
-    type Layout = Vec<Option<ArrayRef>>;
+    type Layout = Entries;
 
     const IS_STREAMING: bool = true;
 
@@ -118,13 +156,8 @@ impl Sink for Output {
 
     fn open(self: Arc<Self>, workers: Vec<Worker<Self>>) -> Vec<Batches> {
         let open = |worker: Worker<Self>| {
-            let rows = Rows { sink: self.clone(), worker, instance: None };
-            if self.keeps_rows {
-                return rows.into_batches();
-            }
-            let coalescer =
-                LimitedBatchCoalescer::new(self.schema.clone(), rows.worker.batch_size(), self.fetch);
-            Coalesced { rows: Some(rows), coalescer, error: None }.into_batches()
+            let batch_size = worker.batch_size();
+            self.coalesce(Rows { sink: self.clone(), worker, instance: None }.into_batches(), batch_size)
         };
         workers.into_iter().map(open).collect()
     }
@@ -137,20 +170,12 @@ struct Rows {
     instance: Option<Instance<Output>>,
 }
 
-impl Rows {
-    fn run(&mut self, morsel: &Morsel<Output>) -> Result<Option<RecordBatch>> {
-        self.instance.take_if(|instance| !instance.takes(morsel));
-        let instance = self.worker.run(&mut self.instance, morsel)?;
-        self.sink.collect(instance, &morsel.batch)
-    }
-}
-
 impl Producer for Rows {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         while let Some(work) = self.worker.next().await? {
             let batch = match work {
                 Work::Done(batch) => Some(batch),
-                Work::Compiled(morsel) => self.run(&morsel)?,
+                Work::Compiled(morsel) => self.sink.run(&mut self.worker, &mut self.instance, &morsel)?,
             };
             if batch.is_some() {
                 return Ok(batch);
@@ -162,7 +187,7 @@ impl Producer for Rows {
 
 /// Full batches, up to the fetch. Rows come out before a later row's error, which a `LIMIT` may never ask for.
 struct Coalesced {
-    rows: Option<Rows>,
+    rows: Option<Batches>,
     coalescer: LimitedBatchCoalescer,
     error: Option<DataFusionError>,
 }
@@ -174,7 +199,7 @@ impl Producer for Coalesced {
                 return Ok(Some(batch));
             }
             let Some(rows) = &mut self.rows else { return self.error.take().map_or(Ok(None), Err) };
-            let status = match rows.next().await {
+            let status = match rows.try_next().await {
                 Ok(Some(batch)) => self.coalescer.push_batch(batch)?,
                 end => {
                     self.error = end.err();

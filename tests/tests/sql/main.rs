@@ -4,6 +4,7 @@ mod aggregates;
 mod explain;
 mod expressions;
 mod joins;
+mod ordered;
 mod random;
 mod sample;
 mod slt;

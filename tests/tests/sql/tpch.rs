@@ -51,6 +51,7 @@ async fn all_queries_give_the_stock_answers() {
         let expected = answer(&stock, &query.sql).await;
         let plan = text(&tiers[0].1, &format!("EXPLAIN {}", query.sql)).await;
         assert!(!plan.contains("JoinExec") && !plan.contains("AggregateExec"), "{plan}");
+        assert!(!plan.contains("SortExec"), "{plan}");
         for (backend, ctx) in &tiers {
             check_compiled(ctx, *backend, &query.sql, &expected).await;
         }

@@ -1,0 +1,79 @@
+//! Imports a sort, with the merge above it or the coalescing below it.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+use super::{Widened, draft, refuse, unsupported};
+use crate::expr::{SqlExpr, Unsupported};
+use crate::import::pipeline::Draft;
+use crate::operators::ordered::{Sort, SortKey, Task, TopK};
+use crate::plan::StockNode;
+
+pub fn import(plan: &StockNode) -> Option<Result<Draft, Unsupported>> {
+    if let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() {
+        let sort = merge.input().downcast_ref::<SortExec>()?;
+        let has_all_rows = sort.fetch().is_none_or(|each| merge.fetch().is_some_and(|all| all <= each));
+        // A sort that is not compiled says why when its own turn comes.
+        let fused = (has_all_rows && merge.expr() == sort.expr())
+            .then(|| fuse(sort, vec![merge.input().clone(), plan.clone()]));
+        return fused.filter(Result::is_ok);
+    }
+    let sort = plan.downcast_ref::<SortExec>()?;
+    let input = sort.input();
+    let coalescing = (input.is::<CoalescePartitionsExec>() && input.fetch().is_none()).then(|| input.clone());
+    Some(fuse(sort, coalescing.into_iter().chain([plan.clone()]).collect()))
+}
+
+/// `replaced` has the sort and any exchange beside it, in the order that rows pass them.
+fn fuse(sort: &SortExec, replaced: Vec<StockNode>) -> Result<Draft, Unsupported> {
+    let (root, input) = (&replaced[replaced.len() - 1], sort.input());
+    let (prefix, is_sorted) = input
+        .equivalence_properties()
+        .extract_common_sort_prefix(sort.expr().clone())
+        .map_err(unsupported)?;
+    let stops_early = root.fetch().is_some() && !prefix.is_empty() && input.output_ordering().is_some();
+    if is_sorted || stops_early || input.boundedness().is_unbounded() {
+        return refuse("it streams from input that is partly in order");
+    }
+    if root.fetch() == Some(0) {
+        return refuse("it gives no rows");
+    }
+
+    let mut widened = Widened::new(replaced[0].children()[0]);
+    let keys = sort.expr().iter().map(|key| widened.key(key)).collect::<Result<Vec<_>, _>>()?;
+    let rows = widened.plan()?;
+    let rows_schema = rows.schema();
+    let field = |key: &SortKey| rows_schema.field(key.column);
+    let by_column = |key: &SortKey| {
+        PhysicalSortExpr::new(Arc::new(Column::new(field(key).name(), key.column)), key.options)
+    };
+    let Some(ordering) = LexOrdering::new(keys.iter().map(by_column)) else {
+        return refuse("it has no keys");
+    };
+    let top_k = root.fetch().map(|fetch| {
+        let filter = sort.dynamic_expressions_produced().pop();
+        let filter = filter.and_then(|filter| {
+            (filter as Arc<dyn Any + Send + Sync>).downcast::<DynamicFilterPhysicalExpr>().ok()
+        });
+        Arc::new(TopK {
+            fetch,
+            keys: keys.clone(),
+            values: keys
+                .iter()
+                .map(|key| SqlExpr::column(key.column, field(key).data_type().clone()))
+                .collect(),
+            pruning: filter.map(|filter| (filter, sort.expr().first().expr.clone())),
+        })
+    });
+    let is_merged = root.output_partitioning().partition_count() == 1;
+    let sort =
+        Sort { keys, ordering, top_k, is_merged, rows_schema, schema: root.schema(), twin: replaced.clone() };
+    draft(&replaced, &rows, Task::Sort(Arc::new(sort)))
+}
