@@ -30,7 +30,7 @@ lint:
 	cd bench && "$(CACHE)/lint-venv/bin/mypy"
 
 check-features:
-	bash scripts/check-features.sh
+	bash scripts/check-features.sh $(SUBSETS)
 
 # TPC-H Q1 and Q6 at scale factor 1, from Parquet, on each backend, against the official answers.
 check-tpch: build

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the program with each subset of the backends. Each must answer a query on the backends that it has, and
-# name the feature of those that it lacks.
+# Builds the program with each subset of the backends, or with those given as arguments, such as "" or interp,llvm.
+# Each must answer a query on the backends that it has, and name the feature of those that it lacks.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,12 +14,16 @@ fail() {
     exit 1
 }
 
-# The full set comes last, and leaves the program as `make test` built it.
-for ((subset = 0; subset < 1 << ${#backends[@]}; subset++)); do
+subsets=("$@")
+for ((subset = 0; $# == 0 && subset < 1 << ${#backends[@]}; subset++)); do
     features=
     for index in "${!backends[@]}"; do
         if ((subset >> index & 1)); then features+=${backends[index]},; fi
     done
+    subsets+=("$features")
+done
+
+for features in "${subsets[@]}"; do
     echo "features: [$features]"
     # With the whole workspace selected, DataFusion keeps the features that the tests built it with.
     cargo build --locked --quiet --workspace --no-default-features --features "$features" --bin arcweld \
