@@ -3,6 +3,7 @@
 mod aggregates;
 mod branches;
 mod casts;
+mod dynamic_filters;
 mod filters;
 mod float_extremes;
 mod marks;
@@ -18,9 +19,11 @@ use datafusion::logical_expr::Expr;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use self::aggregates::CorrectAggregates;
 pub use self::aggregates::Corrected;
+use self::dynamic_filters::UnambiguousPushdown;
 use self::rewrite::{Prepared, Step};
 
 /// Corrects a coerced expression that is not part of a plan.
@@ -37,6 +40,11 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
         if let Some((_, prepare)) = steps.iter().find(|(stock, _)| stock.name() == rule.name()) {
             *rule = Arc::new(Prepared { prepare: *prepare, stock: rule.clone() });
         }
+    }
+    let pushdown = Arc::new(UnambiguousPushdown::default());
+    let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
+    if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == pushdown.name()) {
+        *rule = pushdown;
     }
     session
         .with_analyzer_rule(Arc::new(CorrectAggregates))

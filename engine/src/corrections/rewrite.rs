@@ -12,7 +12,7 @@ use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, Optimizer
 
 use crate::{BackendChoice, Settings};
 
-fn is_off(config: &ConfigOptions) -> bool {
+pub fn is_off(config: &ConfigOptions) -> bool {
     Settings::of(config).backend == BackendChoice::Off
 }
 
