@@ -8,11 +8,12 @@ use datafusion::common::{JoinSide, JoinType, Result, internal_datafusion_err};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::joins::{HashJoinExecBuilder, PartitionMode};
+use datafusion::physical_plan::joins::{HashJoinExecBuilder, JoinOn, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::estimate::{Planned, Superset, Values, bounded};
-use super::graph::{Graph, Set, members};
+use super::graph::{Graph, Set, equal_columns, members};
+use super::offers::{keys_of, pays};
 use super::region::{ColumnId, Condition, Test, columns_of, map_columns};
 use super::search::{Tree, cheapest};
 use crate::plan::StockNode;
@@ -76,6 +77,14 @@ pub fn project<'a>(
     Ok(Arc::new(ProjectionExec::try_new(items, input.clone())?))
 }
 
+/// One table serves all partitions, so there is no call for an exchange.
+fn hash_join(build: StockNode, probe: StockNode, on: JoinOn, join_type: JoinType) -> HashJoinExecBuilder {
+    HashJoinExecBuilder::new(build, probe, on, join_type).with_partition_mode(PartitionMode::CollectLeft)
+}
+
+/// A column of the build side, and one of the probe side.
+type Key = (ColumnId, ColumnId);
+
 /// The operator for a subtree, and the columns that it yields.
 struct Part {
     node: StockNode,
@@ -95,8 +104,7 @@ impl Part {
 /// The conditions of one join.
 struct Conditions {
     join_type: JoinType,
-    /// A column of the build side, and one of the probe side.
-    keys: Vec<(ColumnId, ColumnId)>,
+    keys: Vec<Key>,
     residuals: Vec<Condition>,
 }
 
@@ -125,7 +133,15 @@ impl Assembly<'_> {
             let own = needed.iter().copied().filter(|column| self.is_in(*column, tree.set));
             self.part(tree, &own.collect::<Vec<_>>())
         };
-        let (build, probe) = (side(build)?, side(probe)?);
+        let screen =
+            (join_type == JoinType::Inner && keys.len() > 1).then(|| self.screen(&keys, build, probe));
+        let (build, mut probe) = (side(build)?, side(probe)?);
+        if let Some(((built, probing), superset)) = screen.flatten() {
+            let table = keys_of(&superset, &self.fields[built])?.node;
+            let key = self.column(probing, probe.position(probing));
+            let on = vec![(Arc::new(self.column(built, 0)) as _, Arc::new(key) as _)];
+            probe.node = hash_join(table, probe.node, on, JoinType::RightSemi).build_exec()?;
+        }
 
         let mut columns = Vec::new();
         wanted.iter().for_each(|column| columns.extend((!columns.contains(column)).then_some(*column)));
@@ -138,12 +154,26 @@ impl Assembly<'_> {
         };
         let on = keys.into_iter().map(|(a, b)| (key(&build, a), key(&probe, b))).collect();
         let filter = residual.map(|residual| self.filter(&residual, read, &build, &probe)).transpose()?;
-        // One table serves all partitions, so there is no call for an exchange.
-        let join = HashJoinExecBuilder::new(build.node, probe.node, on, join_type)
+        let join = hash_join(build.node, probe.node, on, join_type)
             .with_filter(filter)
-            .with_projection(Some(projection))
-            .with_partition_mode(PartitionMode::CollectLeft);
+            .with_projection(Some(projection));
         Ok(Part { node: join.build_exec()?, columns })
+    }
+
+    /// A key of several columns is hashed, which takes far longer than a test of one in a bitmap. This finds a part
+    /// of it whose values come from a small filtered table, to test first.
+    fn screen(&self, keys: &[Key], build: &Tree, probe: &Tree) -> Option<(Key, Superset)> {
+        keys.iter().find_map(|&(built, probing)| {
+            let equal = equal_columns(self.graph.region, built)
+                .into_iter()
+                .filter(|column| self.is_in(*column, build.set));
+            let superset =
+                Superset::smallest(equal.filter_map(|column| self.graph.values[column].superset.as_ref()))?;
+            let (relation, index) = self.graph.region.locate(probing);
+            let is_worth = superset.table.unfiltered_rows < probe.rows
+                && pays(&superset, &self.graph.inputs[relation], index);
+            is_worth.then_some(((built, probing), superset))
+        })
     }
 
     fn column(&self, column: ColumnId, index: usize) -> Column {

@@ -3,6 +3,7 @@
 //! A join has no use for groups whose keys the other side lacks. If those keys all come from a small filtered table,
 //! that table is offered to the subquery. The aggregate reads it once more, for a semi join with its own input.
 
+use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::{JoinType, Result};
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
@@ -70,7 +71,7 @@ pub fn take_offers(offers: &[Offer], region: &mut Region, inputs: &mut Vec<Plann
         },
     );
     for (column, superset) in paying.take(MAX_TAKEN).collect::<Vec<_>>() {
-        let keys = keys_of(superset)?;
+        let keys = keys_of(superset, &superset.table.node.schema().fields()[superset.column])?;
         let relation = region.add(&keys.node);
         let pair = (column, relation.columns.start);
         relation.test =
@@ -80,16 +81,15 @@ pub fn take_offers(offers: &[Offer], region: &mut Region, inputs: &mut Vec<Plann
     Ok(())
 }
 
-fn pays(Superset { table, column }: &Superset, input: &Planned, key: usize) -> bool {
+pub fn pays(Superset { table, column }: &Superset, input: &Planned, key: usize) -> bool {
     let domain = Domain::shared([table.columns[*column].domain, input.columns[key].domain].into_iter());
     table.node.schema().field(*column).data_type() == input.node.schema().field(key).data_type()
         && table.rows <= domain.size() * MAX_KEPT_SHARE
         && table.unfiltered_rows <= input.unfiltered_rows * MAX_TABLE_SHARE
 }
 
-/// A new reading of the superset.
-fn keys_of(Superset { table, column }: &Superset) -> Result<Planned> {
-    let (copy, schema) = (reset_plan_states(table.node.clone())?, table.node.schema());
-    let node = project(&copy, std::iter::once((*column, &schema.fields()[*column])))?;
+/// A new reading of the superset, under the name of `field`.
+pub fn keys_of(Superset { table, column }: &Superset, field: &FieldRef) -> Result<Planned> {
+    let node = project(&reset_plan_states(table.node.clone())?, std::iter::once((*column, field)))?;
     Ok(Planned { node, columns: vec![Values::clone(&table.columns[*column])], ..**table })
 }
