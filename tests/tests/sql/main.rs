@@ -1,9 +1,12 @@
 //! SQL-level suites.
 
 mod aggregates;
+mod corrections;
 mod explain;
 mod expressions;
+mod join_order;
 mod joins;
+mod limits;
 mod ordered;
 mod random;
 mod sample;

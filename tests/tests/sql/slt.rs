@@ -13,7 +13,7 @@ use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 use crate::support::{Options, SWITCHING, native_backends, session};
 
-struct Database(SessionContext);
+pub struct Database(pub SessionContext);
 
 #[async_trait]
 impl AsyncDB for Database {
@@ -59,13 +59,17 @@ fn cell(column: &dyn Array, row: usize) -> Result<String, DataFusionError> {
     })
 }
 
-async fn run(file: &str, backend: BackendChoice, options: Options<'_>) -> arcweld::Counters {
-    let ctx = session(backend, options);
-    let mut runner = Runner::new(|| async { Ok(Database(ctx.clone())) });
+pub async fn run_file<D: AsyncDB + Send>(file: &str, connect: impl Fn() -> D, label: &str) {
+    let mut runner = Runner::new(|| std::future::ready(Ok(connect())));
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("sql").join(file);
     if let Err(error) = runner.run_file_async(path).await {
-        panic!("on {backend} with {options:?}: {}", error.display(false));
+        panic!("on {label}: {}", error.display(false));
     }
+}
+
+async fn run(file: &str, backend: BackendChoice, options: Options<'_>) -> arcweld::Counters {
+    let ctx = session(backend, options);
+    run_file(file, || Database(ctx.clone()), &format!("{backend} with {options:?}")).await;
     let counters = counters(&ctx);
     assert_eq!(counters.compile_failures, 0);
     counters

@@ -59,9 +59,9 @@ async fn all_queries_give_the_stock_answers() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn all_queries_give_them_on_packed_tables() {
+async fn all_queries_give_them_on_packed_tables_with_joins_reordered() {
     let stock = with_tables(session(BackendChoice::Off, &[]));
-    let tiers = every_tier(&[("datafusion.execution.batch_size", "500")]);
+    let tiers = every_tier(&[("datafusion.execution.batch_size", "500"), ("arcweld.reorder_threshold", "0")]);
     for ((_, ctx), (name, batches)) in
         tiers.iter().flat_map(|tier| TABLES.iter().map(move |table| (tier, table)))
     {
