@@ -51,7 +51,7 @@ enum Term {
 
 /// Whether an aggregate has keys.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Grouping {
+pub enum Grouping {
     None,
     ByKeys,
 }
@@ -198,7 +198,7 @@ fn can_fold(fold: Fold, data_type: &DataType) -> bool {
 }
 
 /// Most functions' state is their value. For the others, DataFusion's own last step gives its own rounding and errors.
-fn evaluator(function: Arc<AggregateFunctionExpr>, grouping: Grouping) -> Evaluate {
+pub fn evaluator(function: Arc<AggregateFunctionExpr>, grouping: Grouping) -> Evaluate {
     Box::new(move |states: &[ArrayRef]| {
         if let [state] = states
             && state.data_type() == function.field().data_type()

@@ -19,6 +19,7 @@ use datafusion::physical_plan::{
 };
 
 pub use self::distinct::ExpandDistinct;
+pub use self::functions::{Grouping, evaluator};
 use super::expr;
 use super::pipeline::{Chain, Draft};
 use super::routing::groups_joined_rows;

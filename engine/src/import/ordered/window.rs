@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::average::Avg;
@@ -12,9 +11,8 @@ use datafusion::functions_aggregate::sum::Sum;
 use datafusion::functions_window::lead_lag::WindowShift;
 use datafusion::functions_window::rank::Rank;
 use datafusion::functions_window::row_number::RowNumber;
-use datafusion::logical_expr::{EmitTo, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, StandardWindowExpr, StandardWindowFunctionExpr,
@@ -26,6 +24,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode, WindowE
 use super::{Widened, draft, refuse, unsupported};
 use crate::corrections::Corrected;
 use crate::expr::Unsupported;
+use crate::import::aggregate::{Grouping, evaluator};
 use crate::import::pipeline::Draft;
 use crate::operators::ordered::Task;
 use crate::operators::ordered::window::{Function, Ranking, Reach, Running, Total, Window};
@@ -171,8 +170,7 @@ fn running(window: &PlainAggregateWindowExpr, widened: &mut Widened) -> Result<R
     let fields = function.state_fields().map_err(unsupported)?;
     let states =
         totals.iter().zip(fields).map(|(total, field)| (*total, field.data_type().clone())).collect();
-    let function = function.clone();
-    let finish = Box::new(move |states: &[ArrayRef]| finish(&function, states));
+    let finish = evaluator(Arc::new(function.clone()), Grouping::ByKeys);
     Ok(Running { column: widened.read(argument)?, reach, states, finish })
 }
 
@@ -185,17 +183,4 @@ fn can_total(total: Total, data_type: &DataType) -> bool {
         }
         Total::Min | Total::Max => !matches!(data_type, Dictionary(..) | Interval(_)),
     }
-}
-
-/// A function's value for each row of states, with DataFusion's own rounding and errors.
-fn finish(function: &AggregateFunctionExpr, states: &[ArrayRef]) -> datafusion::error::Result<ArrayRef> {
-    if let [state] = states
-        && state.data_type() == function.field().data_type()
-    {
-        return Ok(state.clone());
-    }
-    let rows: Vec<usize> = (0..states[0].len()).collect();
-    let mut accumulator = function.create_groups_accumulator()?;
-    accumulator.merge_batch(states, &rows, rows.len())?;
-    accumulator.evaluate(EmitTo::All)
 }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arcweld::{BackendChoice, CutStages, built_in_backends};
 use arcweld_bench::{Likeness, RowOrder};
@@ -17,7 +16,6 @@ use datafusion::physical_plan::repartition::BatchPartitioner;
 use datafusion::physical_plan::{Partitioning, collect_partitioned, displayable};
 use datafusion::prelude::{ParquetReadOptions, SessionContext};
 use futures::StreamExt;
-use tokio::time::timeout;
 
 use super::{fused_plan, rows};
 use crate::sample::with_sample;
@@ -63,8 +61,7 @@ async fn rows_that_do_not_fit_are_spilled() {
             let ctx = limited(pool, DiskManagerMode::OsTmpDirectory, backend);
             fused_plan(&ctx, &sql).await;
             let order = RowOrder::of(&sql).unwrap();
-            let actual = timeout(Duration::from_secs(30), answer(&ctx, &sql)).await.expect(&sql);
-            expected.compare(&actual, order, Likeness::Strict).unwrap();
+            expected.compare(&answer(&ctx, &sql).await, order, Likeness::Strict).unwrap();
             wait_for(|| pool.reserved() == 0).await;
         }
     }

@@ -16,16 +16,14 @@ use crate::columns::{scalar_of, to_array};
 use crate::decimal;
 use crate::exec::{Merge, Times};
 use crate::expr::{from_order_key, order_key};
-
-/// Computes an aggregate function's values from its states.
-type Finish = Box<dyn Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync>;
+use crate::operators::aggregate::Evaluate;
 
 pub struct Running {
     pub column: usize,
     pub reach: Reach,
     /// What each of the function's states holds, and its type.
     pub states: Vec<(Total, DataType)>,
-    pub finish: Finish,
+    pub finish: Evaluate,
 }
 
 /// The last row of a frame.
