@@ -143,6 +143,10 @@ impl Generator {
                 "total order" => this.dice.construct(ROW_FRAMES),
                 _ => this.dice.construct(PEER_FRAMES),
             };
+            if frame.contains("BETWEEN") && !frame.contains("UNBOUNDED PRECEDING") {
+                // Stock cannot take a row back out of these.
+                calls.retain(|(call, _)| !call.starts_with("bit_") && !call.starts_with("bool_"));
+            }
             let (form, family) = this.dice.named(&calls);
             let call = form.replace('$', &this.literal(own).sql).replace('#', &argument.sql);
             // Ranks are unsigned, and arithmetic would make decimals of them.

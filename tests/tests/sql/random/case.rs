@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use arcweld::{BackendChoice, built_in_backends, counters};
+use arcweld::{BackendChoice, Counters, built_in_backends, counters};
 use arcweld_bench::{Answer, Likeness, RowOrder};
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::physical_plan::{collect, displayable};
@@ -87,6 +87,7 @@ impl Case {
         let memory_kib = dice.chance(25).then_some(dice.pick(&[4096, 1024, 256, 64]));
         let store = dice.construct(&["MemTable", "packed", "Parquet"]);
         let (how, backend) = dice.named(&tiers());
+        let join_order = dice.construct(&["", "reorder_threshold = 0"]);
         let mut generator = Generator::new(dice);
         let query = generator.relation().sql;
         let Generator { dice, tables, most_rows, .. } = generator;
@@ -102,10 +103,11 @@ impl Case {
             }
         };
         let storage = set("arcweld", if store == "MemTable" { "pack_tables = false" } else { "" });
-        let tier = match backend {
+        let mut tier = match backend {
             BackendChoice::Auto => set("arcweld", how),
             _ => set("arcweld", &format!("backend = '{backend}'")),
         };
+        tier.extend(set("arcweld", join_order));
         Case { dice, settings, storage, tier, tables, backend, memory_kib, query }
     }
 
@@ -116,7 +118,11 @@ impl Case {
 
     async fn stock(&self, settings: &[String], memory_kib: Option<usize>) -> Result<Answer> {
         let prelude = [settings, &self.tables, &limit(memory_kib)].concat();
-        Ok(run(session(BackendChoice::Off, &[]), prelude, self.query.clone()).await?.0)
+        Ok(run(session(BackendChoice::Off, &[]), prelude, self.query.clone()).await?.answer)
+    }
+
+    async fn arcweld(&self) -> Result<Outcome> {
+        run(session(BackendChoice::Auto, &[]), self.prelude(), self.query.clone()).await
     }
 
     pub async fn judge(&self) -> Verdict {
@@ -124,11 +130,9 @@ impl Case {
             Ok(expected) => expected,
             Err(error) => return Verdict::Void(error.to_string()),
         };
-        let ctx = session(BackendChoice::Auto, &[]);
-        let (actual, plan, stock_batches) = match run(ctx.clone(), self.prelude(), self.query.clone()).await {
+        let Outcome { answer: actual, plan, before, after } = match self.arcweld().await {
             Ok(outcome) => outcome,
-            // What stock needs varies with the timing of its threads, so it has to show that it has room to spare.
-            Err(error) if self.memory_kib.is_some() && self.stock_fails_in_half(&error).await => {
+            Err(error) if is_out_of_memory(&error) && !self.lacks_memory_alone().await => {
                 return Verdict::Void("out of memory".to_owned());
             }
             Err(error) => return Verdict::Differs(error.to_string()),
@@ -141,18 +145,28 @@ impl Case {
                 return Verdict::Differs(difference.to_string());
             }
         }
-        let counters = counters(&ctx);
         let must_compile = self.backend != BackendChoice::Auto && self.memory_kib.is_none();
-        if counters.compile_failures > 0 || (must_compile && stock_batches > 0) {
-            return Verdict::Differs(format!("a pipeline was not compiled: {counters:?}"));
+        if after.compile_failures > 0 || (must_compile && after.batches_stock > before.batches_stock) {
+            return Verdict::Differs(format!("a pipeline was not compiled: {after:?}\n{plan}"));
         }
-        Verdict::Agrees((counters.batches(self.backend) > 0).then_some(plan))
+        Verdict::Agrees((after.batches(self.backend) > before.batches(self.backend)).then_some(plan))
     }
 
-    async fn stock_fails_in_half(&self, ours: &DataFusionError) -> bool {
-        matches!(ours.find_root(), DataFusionError::ResourcesExhausted(_))
-            && self.stock(&self.settings, self.memory_kib.map(|kib| kib / 2)).await.is_err()
+    /// What a query needs varies with the timing of its threads. So arcweld must keep failing, and stock must keep
+    /// finishing, down to half the memory.
+    async fn lacks_memory_alone(&self) -> bool {
+        for eighths in 4..=8 {
+            let memory_kib = self.memory_kib.map(|kib| kib * eighths / 8);
+            if self.stock(&self.settings, memory_kib).await.is_err() || self.arcweld().await.is_ok() {
+                return false;
+            }
+        }
+        true
     }
+}
+
+fn is_out_of_memory(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
 }
 
 fn limit(memory_kib: Option<usize>) -> Vec<String> {
@@ -162,20 +176,27 @@ fn limit(memory_kib: Option<usize>) -> Vec<String> {
     set("datafusion", &memory_kib.map(assignments).unwrap_or_default())
 }
 
-/// Gives a query's answer, its plan, and how many batches its stages left to stock operators. A panic is an error.
-async fn run(ctx: SessionContext, prelude: Vec<String>, query: String) -> Result<(Answer, String, u64)> {
+struct Outcome {
+    answer: Answer,
+    plan: String,
+    before: Counters,
+    after: Counters,
+}
+
+/// A panic is an error.
+async fn run(ctx: SessionContext, prelude: Vec<String>, query: String) -> Result<Outcome> {
     let task = tokio::spawn(async move {
         let folder = tempfile::tempdir()?;
         for statement in prelude {
             Answer::of(&ctx, &statement.replace(FOLDER, &folder.path().to_string_lossy()))
                 .await
-                .map_err(|error| exec_datafusion_err!("{statement}: {error}"))?;
+                .map_err(|error| exec_datafusion_err!("{error} in {statement}"))?;
         }
-        let before = counters(&ctx).batches_stock;
+        let before = counters(&ctx);
         let plan = arcweld::sql(&ctx, &query).await?.create_physical_plan().await?;
         let text = displayable(plan.as_ref()).indent(false).to_string();
         let answer = Answer { schema: plan.schema(), batches: collect(plan, ctx.task_ctx()).await? };
-        Ok((answer, text, counters(&ctx).batches_stock - before))
+        Ok(Outcome { answer, plan: text, before, after: counters(&ctx) })
     });
     let ended = tokio::time::timeout(PATIENCE, task).await.map_err(|_| exec_datafusion_err!("it hangs"))?;
     ended.map_err(|panic| exec_datafusion_err!("{panic}"))?

@@ -63,7 +63,8 @@ impl Dice {
                 (swarm, options[*index].0).hash(&mut hasher);
                 !hasher.finish().is_multiple_of(3)
             };
-            rng.choice((0..options.len()).filter(is_on).collect::<Vec<_>>()).unwrap_or(0)
+            rng.choice((0..options.len()).filter(is_on).collect::<Vec<_>>())
+                .unwrap_or_else(|| rng.usize(..options.len()))
         });
         self.offered.extend(options.iter().map(|option| option.0));
         self.chosen.insert(options[choice].0);

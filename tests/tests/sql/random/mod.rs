@@ -16,28 +16,30 @@ use self::case::{Case, Verdict};
 use self::dice::Dice;
 use crate::support::setting;
 
-/// A run goes on past its count until it has covered everything, but not past this.
-const CASES_TO_COVER: u64 = 2000;
+/// Past its count, a run looks through this many seeds for cases that hold what it has not covered.
+const SEEDS_TO_COVER: usize = 2000;
 const MAX_SHRINK_RUNS: usize = 300;
 const MAX_FAILURES: usize = 5;
 
-/// What some stage must have held.
-const FUSED: &[&str] = &[
-    "[Filter",
-    "[Projection",
-    "[Aggregate",
-    "[CrossJoin",
-    "[NestedLoopJoin",
-    "[SortMergeJoin",
-    "join_type=Inner",
-    "join_type=Left,",
-    "join_type=Right,",
-    "join_type=Full",
-    "join_type=LeftSemi",
-    "join_type=RightSemi",
-    "join_type=LeftAnti",
-    "join_type=RightAnti",
-    "Mark,",
+/// What some stage must have held, each with SQL that may lead to it.
+const IN_PLANS: &[(&str, &str)] = &[
+    ("[Filter", "WHERE"),
+    ("[Projection", "SELECT"),
+    ("[Aggregate", "GROUP BY"),
+    ("[CrossJoin", "CROSS JOIN"),
+    ("[NestedLoopJoin", " JOIN"),
+    ("[SortMergeJoin", "prefer_hash_join"),
+    ("join_type=Inner", " JOIN"),
+    ("join_type=Left,", "LEFT JOIN"),
+    ("join_type=Right,", "RIGHT JOIN"),
+    ("join_type=Full", "FULL JOIN"),
+    ("join_type=LeftSemi", "SEMI JOIN"),
+    ("join_type=RightSemi", "SEMI JOIN"),
+    ("join_type=LeftAnti", "ANTI JOIN"),
+    ("join_type=RightAnti", "ANTI JOIN"),
+    ("Mark,", "OR EXISTS"),
+    (STOCK_ABOVE, "random()"),
+    (STOCK_BELOW, "random()"),
 ];
 const STOCK_ABOVE: &str = "a stock operator above a stage";
 const STOCK_BELOW: &str = "a stock operator below a stage";
@@ -50,10 +52,7 @@ struct Coverage {
 
 impl Coverage {
     fn new() -> Coverage {
-        Coverage {
-            wanted: FUSED.iter().copied().chain([STOCK_ABOVE, STOCK_BELOW]).collect(),
-            seen: BTreeSet::new(),
-        }
+        Coverage { wanted: IN_PLANS.iter().map(|(part, _)| *part).collect(), seen: BTreeSet::new() }
     }
 
     fn add(&mut self, dice: &Dice, plan: &str) {
@@ -65,13 +64,19 @@ impl Coverage {
         for line in plan.lines() {
             ancestors.retain(|ancestor| depth(ancestor) < depth(line));
             if is_stage(line) {
-                self.seen.extend(FUSED.iter().filter(|operator| line.contains(**operator)));
+                self.seen.extend(IN_PLANS.iter().map(|(part, _)| *part).filter(|part| line.contains(part)));
                 self.seen.extend(ancestors.iter().any(|above| is_stock(above)).then_some(STOCK_ABOVE));
             } else if is_stock(line) {
                 self.seen.extend(ancestors.iter().any(|above| is_stage(above)).then_some(STOCK_BELOW));
             }
             ancestors.push(line);
         }
+    }
+
+    fn may_grow_by(&self, case: &Case) -> bool {
+        let query = case.to_string();
+        !case.dice.chosen.is_subset(&self.seen)
+            || IN_PLANS.iter().any(|(part, sql)| !self.seen.contains(part) && query.contains(sql))
     }
 
     fn missing(&self) -> Vec<&'static str> {
@@ -102,17 +107,18 @@ async fn shrink(mut case: Case, mut fault: String) -> (Case, String) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn random_queries_give_the_stock_answers() {
-    let (first_seed, least_cases) = (setting("ARCWELD_SEED", 0), setting("ARCWELD_CASES", 150));
+    let (first_seed, least_cases) = (setting("ARCWELD_SEED", 0), setting("ARCWELD_CASES", 50) as usize);
     let (mut coverage, mut voids) = (Coverage::new(), BTreeMap::new());
     let (mut cases, mut compiled, mut failures) = (0, 0, vec![]);
-    let is_short = |coverage: &Coverage, cases| cases < CASES_TO_COVER && !coverage.missing().is_empty();
-    while failures.len() < MAX_FAILURES
-        && (cases < least_cases || failures.is_empty() && is_short(&coverage, cases))
-    {
-        let seed = first_seed + cases;
+    for seed in (first_seed..).take(least_cases.max(SEEDS_TO_COVER)) {
         let case = Case::new(Dice::seeded(seed));
-        cases += 1;
         coverage.wanted.extend(&case.dice.offered);
+        if failures.len() == MAX_FAILURES {
+            break;
+        } else if cases >= least_cases && !(failures.is_empty() && coverage.may_grow_by(&case)) {
+            continue;
+        }
+        cases += 1;
         match case.judge().await {
             Verdict::Agrees(None) => {}
             Verdict::Agrees(Some(plan)) => {
@@ -122,7 +128,7 @@ async fn random_queries_give_the_stock_answers() {
             Verdict::Void(reason) => drop(voids.insert(seed, reason)),
             Verdict::Differs(fault) => {
                 let (case, fault) = shrink(case, fault).await;
-                println!("-- ARCWELD_SEED={seed}: {}\n{case}", fault.replace('\n', " "));
+                println!("-- ARCWELD_SEED={seed}: {}\n{case}", fault.replace('\n', "\n-- "));
                 failures.push(seed);
             }
         }

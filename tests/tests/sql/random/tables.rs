@@ -19,7 +19,7 @@ pub const KINDS: &[Kind] = &[
     ("(# * 1e18)::DECIMAL(26, 2)", Family::Decimal),
     ("(# * 9 - 18)::INT::DATE", Family::Date),
     ("arrow_cast(#, 'Utf8')", Family::Text),
-    ("arrow_cast(repeat('é', # % 9) || # / 9, 'Utf8View')", Family::Text),
+    ("arrow_cast(repeat('é', # % 9) || (# / 9), 'Utf8View')", Family::Text),
     ("arrow_cast('a long shared prefix ' || #, 'Utf8View')", Family::Text),
     ("arrow_cast(repeat('1', # % 15), 'LargeUtf8')", Family::Text),
     ("arrow_cast(#::TEXT, 'Dictionary(Int32, Utf8)')", Family::Text),
