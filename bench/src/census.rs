@@ -13,6 +13,9 @@ use crate::Query;
 /// The kinds of operator that compute, by a word in DataFusion's names for them. The others scan or move rows.
 const KINDS: [&str; 8] = ["Filter", "Projection", "Join", "Aggregate", "Window", "TopK", "Sort", "Limit"];
 
+/// An operator that arcweld adds to plans. Counting it would flatter the share.
+const OUR_OWN: &str = "GroupLimitExec";
+
 /// How many of some things are compiled.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Share {
@@ -84,7 +87,7 @@ impl Census {
 }
 
 fn kind_of(node: &dyn ExecutionPlan) -> Option<&'static str> {
-    let kind = KINDS.into_iter().find(|kind| node.name().contains(kind))?;
+    let kind = KINDS.into_iter().find(|kind| node.name().contains(kind) && node.name() != OUR_OWN)?;
     Some(if kind == "TopK" { "Sort" } else { kind })
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arcweld_ir::{Builder, CastMode, Column, Expr, Partition, Scalar, build};
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::arrow::error::ArrowError;
@@ -196,7 +196,7 @@ impl Producer for Coalesced {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             if let Some(batch) = self.coalescer.next_completed_batch() {
-                return Ok(Some(batch));
+                return if self.rows.is_some() { Ok(Some(batch)) } else { trimmed(batch).map(Some) };
             }
             let Some(rows) = &mut self.rows else { return self.error.take().map_or(Ok(None), Err) };
             let status = match rows.try_next().await {
@@ -212,4 +212,11 @@ impl Producer for Coalesced {
             }
         }
     }
+}
+
+/// A last batch has room for a full one, which would count against the memory limit of whatever keeps it.
+fn trimmed(batch: RecordBatch) -> Result<RecordBatch> {
+    let (schema, mut columns, rows) = batch.into_parts();
+    columns.iter_mut().for_each(Array::shrink_to_fit);
+    batch_of(&schema, columns, rows)
 }

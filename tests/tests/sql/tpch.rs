@@ -50,8 +50,9 @@ async fn all_queries_give_the_stock_answers() {
     for query in queries {
         let expected = answer(&stock, &query.sql).await;
         let plan = text(&tiers[0].1, &format!("EXPLAIN {}", query.sql)).await;
-        assert!(!plan.contains("JoinExec") && !plan.contains("AggregateExec"), "{plan}");
-        assert!(!plan.contains("SortExec"), "{plan}");
+        for operator in ["FilterExec", "JoinExec", "AggregateExec", "SortExec"] {
+            assert!(!plan.contains(operator), "{plan}");
+        }
         for (backend, ctx) in &tiers {
             check_compiled(ctx, *backend, &query.sql, &expected).await;
         }

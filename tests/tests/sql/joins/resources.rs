@@ -52,6 +52,17 @@ async fn outcome(ctx: &SessionContext, sql: &str) -> &'static str {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_build_side_of_few_rows_takes_little_memory() {
+    let sql =
+        "SELECT a.*, b.value FROM (SELECT value, value * 2 AS twice FROM range(9) WHERE value % 3 = 0) a
+               JOIN range(9) b ON a.twice = b.value";
+    let expected = answer(&session(BackendChoice::Off, &[]), sql).await;
+    for backend in built_in_backends() {
+        check_compiled(&limited(32 << 10, *backend, &[AS_WRITTEN]).0, *backend, sql, &expected).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn joins_that_spill_on_stock_finish_under_a_limit() {
     let queries = [
         "SELECT count(*), sum(b.value) FROM range(200000) a JOIN range(200000) b ON a.value = b.value",
