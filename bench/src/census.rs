@@ -77,7 +77,9 @@ impl Census {
             }
         } else if let Some(kind) = kind_of(node) {
             self.operators.entry(kind).or_default().add(Share { compiled: 0, all: 1 });
-            let why = format!("{}: {}", node.name(), reason.unwrap_or("it is never compiled"));
+            let unexplained =
+                if kind == "Projection" { "it only picks columns" } else { "no stage takes it" };
+            let why = format!("{}: {}", node.name(), reason.unwrap_or(unexplained));
             self.fallbacks.entry(why).or_default().push(query.into());
         }
         let note = (node.name() == "ArcweldFallback").then(|| displayable(node).one_line().to_string());

@@ -102,9 +102,10 @@ impl Case {
                 tables.iter().map(|Table { name, query }| format!("CREATE TABLE {name} AS {query}")).collect()
             }
         };
-        let storage = set("arcweld", if store == "MemTable" { "pack_tables = false" } else { "" });
+        // Stock operators fill a MemTable, so that both engines keep the same buffers under a memory limit.
+        let storage = set("arcweld", if store == "MemTable" { "backend = 'off'" } else { "" });
         let mut tier = match backend {
-            BackendChoice::Auto => set("arcweld", how),
+            BackendChoice::Auto => set("arcweld", &format!("backend = 'auto'; {how}")),
             _ => set("arcweld", &format!("backend = '{backend}'")),
         };
         tier.extend(set("arcweld", join_order));
