@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::take_arrays;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::common::{Result, resources_datafusion_err};
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::task::coop::consume_budget;
@@ -40,12 +41,16 @@ impl BuildRows {
     ) -> Result<BuildRows> {
         let memory = Arc::new(MemoryConsumer::new("ArcweldJoinInput").register(context.memory_pool()));
         let counter = Arc::new(Mutex::new(RecordBatchMemoryCounter::new()));
+        let is_bounded = !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite);
+        let half_full = context.session_config().batch_size() / 2;
         let read = |mut batches: Batches| {
             let (join, memory, counter) = (join.clone(), memory.clone(), counter.clone());
             async move {
                 let mut chunks = Vec::new();
                 while let Some(batch) = batches.try_next().await? {
                     if batch.num_rows() > 0 {
+                        let batch =
+                            if is_bounded && batch.num_rows() < half_full { copied(&batch)? } else { batch };
                         memory.try_grow(counter.lock().count_batch(&batch))?;
                         let keys = join.keys.iter().map(|key| (key.build)(&batch)).collect::<Result<_>>()?;
                         chunks.push(Chunk { batch, keys });
@@ -78,4 +83,10 @@ impl BuildRows {
         }
         Ok(())
     }
+}
+
+/// The rows in buffers of their own size. A short batch often has room for a full one, and all of that would count.
+fn copied(batch: &RecordBatch) -> Result<RecordBatch> {
+    let rows = UInt32Array::from_iter_values(0..batch.num_rows() as u32);
+    batch_of(&batch.schema(), take_arrays(batch.columns(), &rows, None)?, batch.num_rows())
 }
