@@ -51,6 +51,8 @@ impl<'a> Machine<'a, '_> {
             {
                 Datum::Scalar(*known)
             }
+            // A none makes the result none, unless the logic is three-valued.
+            (Datum::None, _) | (_, Datum::None) if !matches!(op, BinaryOp::And | BinaryOp::Or) => Datum::None,
             _ if left.is_poison() || right.is_poison() => Datum::Poison,
             (Datum::None, other) | (other, Datum::None) => match (op, other.get()) {
                 (BinaryOp::And, Some(false)) | (BinaryOp::Or, Some(true)) => other.clone(),

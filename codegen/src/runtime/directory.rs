@@ -67,7 +67,7 @@ unsafe impl Sync for Directory {}
 
 /// The hashed slots for `keys`. A small table is sparse, since each collision costs a mispredicted branch.
 fn slots_for(keys: usize) -> usize {
-    (keys * 2).max((keys * 32).clamp(32, CACHED_SLOTS / 2)).next_power_of_two()
+    (keys * 2).max((keys * 4).min(1 << 19)).max((keys * 32).clamp(32, CACHED_SLOTS)).next_power_of_two()
 }
 
 impl Directory {

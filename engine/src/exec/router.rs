@@ -267,6 +267,7 @@ impl<S: Sink> Router<S> {
         state.compiled_time += usage.time;
         let (rows, time) = (state.compiled_rows, state.compiled_time);
         drop(state);
+        lease.variant.code.ran(usage.time);
         if usage.batches == LEASE_BATCHES && lease.variant.code.can_promote() {
             // With no estimate, or past it, the best guess is that half is done.
             let rows_left = self.estimate().checked_sub(rows).unwrap_or(rows);
@@ -278,13 +279,6 @@ impl<S: Sink> Router<S> {
     fn record(&self, choice: BackendChoice, batches: usize, rows: usize) {
         self.cache.count(|counters| counters.add_batches(choice, batches));
         self.profile.lock().add_input(choice, rows);
-    }
-}
-
-impl<S: Sink> Drop for Router<S> {
-    fn drop(&mut self) {
-        let state = self.state.get_mut();
-        state.variant.iter().for_each(|variant| variant.code.finished(state.compiled_time));
     }
 }
 

@@ -108,7 +108,7 @@ impl Variant {
         let (options, start) = (RunOptions { threads: Some(1), ..RunOptions::default() }, Instant::now());
         let result = self.code.executable()?.run(arguments, &options).map_err(to_datafusion_error)?;
         if self.code.can_promote() {
-            self.code.finished(start.elapsed());
+            self.code.ran(start.elapsed());
         }
         Ok(result)
     }

@@ -98,8 +98,8 @@ impl Code {
         self.promote_for(remaining / CAUTION);
     }
 
-    /// Says how long a run took. Code that has run for some time is expected to run as long again.
-    pub fn finished(&self, took: Duration) {
+    /// Counts time that it has run. Code that has run for some time is expected to run as long again.
+    pub fn ran(&self, took: Duration) {
         self.promote_for(self.entry.count_run_time(took));
     }
 

@@ -189,7 +189,7 @@ mod promotion {
     #[tokio::test]
     async fn code_that_has_run_long_enough_moves_to_llvm() {
         for (ratio, promotions) in [("1000", 0), ("0.000001", 1)] {
-            // Too few batches for a guess at the time left, so only finished runs count.
+            // Too few batches for a guess at the time left, so only the time spent counts.
             let options = [("arcweld.compile_threshold", "0"), ("arcweld.promote_ratio", ratio)];
             let ctx = session_over(3, BackendChoice::Auto, &options);
             compiled_answer(&ctx, BackendChoice::Cranelift, SUM).await;
