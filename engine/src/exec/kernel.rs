@@ -207,6 +207,6 @@ impl Drop for Kernel {
     fn drop(&mut self) {
         let run_time = *self.run_time.get_mut();
         self.kernels.profile.lock().run_time += run_time;
-        self.code.finished(run_time);
+        self.code.ran(run_time);
     }
 }
