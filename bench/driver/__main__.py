@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     engines = [*BACKENDS, *PEERS]
     add("--binary", type=Path, required=True, help="the arcweld-bench program")
     add("--data-root", type=Path, required=True, help="where generated tables are kept")
-    add("--suite", type=some_of(SUITES), default=",".join(SUITES), help="suites to run")
+    add("--suite", type=some_of(SUITES), default="tpch,expr,groupby", help="suites to run")
     add("--mode", type=some_of(MODES), default=",".join(MODES), help="modes to run")
     add("--engine", type=some_of(engines), default=",".join(["arcweld", *PEERS]), help=f"any of {engines}")
     add("--query", help="queries to run, by name; all if none is given")

@@ -27,7 +27,7 @@ config_namespace! {
         pub compile_threshold: usize, default = 8_000_000
 
         /// Under auto, LLVM takes over code that has run this many times as long as that compile would take.
-        pub promote_ratio: f64, default = 1.0
+        pub promote_ratio: f64, default = 0.25
 
         /// Under auto, LLVM takes over a pipeline on this run of it, however short its runs. 0 is never.
         pub promote_on_run: usize, default = 100

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{Field, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::datatypes::{Field, FieldRef, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{Transformed, TransformedResult};
@@ -77,34 +77,38 @@ impl TableProvider for QuickScan {
 /// These columns as they are now, unless a batch has other types than the table, as a `MemTable` allows.
 async fn snapshot(table: &MemTable, columns: &[usize]) -> Result<Option<Snapshot>> {
     let schema = Arc::new(table.schema().project(columns)?);
-    let (mut arrays, mut block_rows, mut counts) = (vec![Vec::new(); columns.len()], Vec::new(), Vec::new());
+    let mut partitions = Vec::new();
     for partition in &table.batches {
-        let batches = partition.read().await;
-        let batches = batches.iter().filter(|batch| batch.num_rows() > 0);
-        counts.push(batches.clone().count());
-        for batch in batches {
-            block_rows.push(batch.num_rows());
-            arrays
-                .iter_mut()
-                .zip(columns)
-                .for_each(|(arrays, column)| arrays.push(batch.column(*column).clone()));
-        }
+        partitions.push(partition.read().await);
     }
-    let columns = arrays.into_iter().zip(schema.fields()).map(|(arrays, field)| as_it_is(arrays, field));
-    let partitions = number_blocks(counts.into_iter());
-    let columns: Option<_> = columns.collect();
-    Ok(columns.map(|columns| Snapshot { schema, columns, block_rows: block_rows.into(), partitions }))
+    let filled = || partitions.iter().map(|batches| batches.iter().filter(|batch| batch.num_rows() > 0));
+    let batches: Vec<&RecordBatch> = filled().flatten().collect();
+    let stored = |(column, field): (&usize, &FieldRef)| {
+        as_it_is(batches.iter().map(|batch| batch.column(*column)), field)
+    };
+    let Some(columns) = columns.iter().zip(schema.fields()).map(stored).collect() else { return Ok(None) };
+    let block_rows = batches.iter().map(|batch| batch.num_rows()).collect();
+    Ok(Some(Snapshot {
+        schema,
+        columns,
+        block_rows,
+        partitions: number_blocks(filled().map(Iterator::count)),
+    }))
 }
 
-fn as_it_is(arrays: Vec<ArrayRef>, field: &Field) -> Option<Arc<StoredColumn>> {
+fn as_it_is<'a>(
+    arrays: impl Iterator<Item = &'a ArrayRef> + Clone,
+    field: &Field,
+) -> Option<Arc<StoredColumn>> {
+    // Reading comes before cloning: cache misses overlap on plain loads, but not on a reference count.
     let nulls =
         |array: &ArrayRef| (array.data_type() == field.data_type()).then(|| array.logical_null_count());
-    let nulls = arrays.iter().map(nulls).sum::<Option<usize>>()?;
+    let nulls = arrays.clone().map(nulls).sum::<Option<usize>>()?;
     Some(Arc::new(StoredColumn {
         stored_type: field.data_type().clone(),
         entries: None,
         bounds: None,
-        arrays,
+        arrays: arrays.cloned().collect(),
         zones: Vec::new(),
         statistics: ColumnStatistics::new_unknown().with_null_count(Precision::Exact(nulls)),
     }))

@@ -228,7 +228,17 @@ impl<'a> Block<'a> {
     /// Gives a function that prefetches, for a vector of rows, what some expressions will read in the next block.
     /// Kernels take turns, so the hardware's own prefetcher would idle during most of them.
     pub fn open_prefetches<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> impl Fn(Value) {
-        let opened = self.readers(exprs);
+        self.prefetches(self.readers(exprs))
+    }
+
+    /// The same for half of the inputs, in a kernel too short to hide the arrival of all.
+    pub fn open_some_prefetches(&self, expr: &Expr) -> impl Fn(Value) {
+        let mut opened = self.readers([expr]);
+        opened.truncate(opened.len().div_ceil(2));
+        self.prefetches(opened)
+    }
+
+    fn prefetches(&self, opened: Vec<(Symbol, Rc<Reader>, Option<Source>)>) -> impl Fn(Value) {
         move |row| {
             opened
                 .iter()

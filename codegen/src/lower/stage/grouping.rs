@@ -63,7 +63,9 @@ impl Block<'_> {
         let offset_address = |row| self.element(self.workspace, row, 4);
         let (first_entry, entry) = (self.first_entry(table), builder.inner());
         let entries_end = self.mul(self.load_word(table, offset_of!(Table, entries.len)), entry.size);
+        let prefetch = self.open_some_prefetches(key);
         self.each_vector([key], &Val::unit(), |row, unit| {
+            prefetch(row);
             let (lanes, keys) = (self.lanes.get(), self.key_lanes(key));
             let none = self.constant(Lane::I32.times(lanes), UNMATCHED.into());
             let matched = self.count((0, entries_end, entry.size), &none.into(), |offset, matched| {
@@ -99,7 +101,7 @@ impl Block<'_> {
             unit
         });
         let first_entry = self.first_entry(table);
-        // This kernel takes longest, so it is where the next block should arrive.
+        // This kernel takes longest, so it is where the rest of the next block should arrive.
         let (bind, prefetch) = (self.open_inputs([value]), self.open_prefetches([&self.body.expr]));
         let ((list, count), lanes) = (self.as_list(rows), i64::from(self.unit.machine_lanes));
         let row_at = |index| self.load_unsigned(Lane::I32, self.element(list, index, 4), 0);

@@ -108,7 +108,9 @@ impl Block<'_> {
             unit
         };
         let in_vectors = || {
+            let prefetch = self.open_some_prefetches(&values.expr);
             self.each_vector([&values.expr], &Val::unit(), |row, unit| {
+                prefetch(row);
                 self.guarded(Some(self.live_lanes(mask, row)), || store(row, unit))
             })
         };
