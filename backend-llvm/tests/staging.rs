@@ -98,6 +98,16 @@ fn a_sink_takes_dense_and_sparse_blocks() {
 }
 
 #[test]
+fn wide_filters_take_dense_and_sparse_blocks() {
+    let text = "|a: column[i32], d: column[opt[i128]]|
+        result(for(zip(a, d), appender[i64], |s, i, x|
+            if(value_or(x.$1 > 2i128, false) && x.$0 > 0 && value_or(x.$1 < 8i128, true), merge(s, i), s)))";
+    let is_live = |row: i64| row % if row / 1024 == 1 { 200 } else { 2 } == 0;
+    let decimal = |row| (row % 7 != 0).then(|| i128::from(scattered(row, 10))).into();
+    check(text, vec![], &[&|row| i32::from(is_live(row)).into(), &decimal], "unzip").unwrap();
+}
+
+#[test]
 fn arithmetic_is_hoisted_out_of_a_sink_that_appends() {
     let text = "|a: column[opt[i32]], s: column[str, offsets32]|
         result(for(zip(a, s), batcher[{opt[i128], str}], |b, i, x|

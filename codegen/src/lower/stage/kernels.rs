@@ -46,10 +46,10 @@ impl Block<'_> {
     }
 
     /// Runs filters over all rows, and gives the offset in the workspace of a bit for each row that they keep.
-    pub fn vector_filters(&self, filters: &[Filter]) -> usize {
+    pub fn vector_filters(&self, filters: &[Filter], earlier: Mask) -> usize {
         let mask = self.unit.reserve(size_of::<BlockBits>());
         let step = |row: Value, unit: Val| {
-            let keep = filters.iter().fold(self.truth(true), |live, filter| {
+            let keep = filters.iter().fold(self.live_lanes(earlier, row), |live, filter| {
                 let keep = || self.keeps(filter, &filter.expr, row).into();
                 let keep = self.choose(live, keep, || self.truth(false).into()).one();
                 for param in &filter.stored {
@@ -177,7 +177,26 @@ impl Block<'_> {
         }
     }
 
-    pub fn filters(&self, filters: &[Filter], rows: Rows) -> Rows {
+    /// The rows that are live under a mask and pass some more filters. Those at the front that vectorize were held
+    /// back for their width: reading whole columns beats fetching rows one by one unless few are left.
+    pub fn later_filters(&self, filters: &[Filter], mask: Mask) -> Rows {
+        let vectorizes = |filter: &&Filter| filter.is_movable && self.vectorizes(&filter.expr, Lanes::Masked);
+        let (wide, rest) = filters.split_at(filters.iter().take_while(vectorizes).count());
+        let rows = |mask| self.live_rows(mask, self.word(0));
+        if wide.is_empty() {
+            return self.filters(rest, rows(mask));
+        }
+        let listed = |rows| {
+            let (list, count) = self.as_list(rows);
+            Val::Pair(list, count)
+        };
+        let in_vectors = || listed(rows(Some(self.vector_filters(wide, mask))));
+        let (list, count) =
+            self.either(self.is_dense(mask), in_vectors, || listed(self.filters(wide, rows(mask)))).pair();
+        self.filters(rest, Rows::Listed { list, count })
+    }
+
+    fn filters(&self, filters: &[Filter], rows: Rows) -> Rows {
         let groups = filters
             .chunk_by(|a, b| a.is_movable && b.is_movable)
             .flat_map(|group| group.chunks(MOST_CONJUNCTS));

@@ -65,7 +65,7 @@ impl Block<'_> {
         self.bind(&self.body.builder.symbol, sinks.builders.clone());
         let Plan { mut filters, sink } = Plan::new(&self.body.expr, &self.body.builder.symbol);
         let leading = self.lead_with_vectors(&mut filters);
-        let mask = (leading > 0).then(|| self.vector_filters(&filters[..leading]));
+        let mask = (leading > 0).then(|| self.vector_filters(&filters[..leading], None));
         let (filters, first_row) = (&filters[leading..], self.word(0));
         let lanes = if mask.is_some() { Lanes::Masked } else { Lanes::All };
 
@@ -91,7 +91,7 @@ impl Block<'_> {
             self.store_ahead(&values, mask);
             rest
         });
-        let rows = self.filters(filters, self.live_rows(mask, first_row));
+        let rows = self.later_filters(filters, mask);
         Sinks {
             builders: self.row_sink(
                 &self.prepare(&sink, rows),
