@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::expr::SqlExpr;
@@ -60,6 +62,10 @@ pub enum Source {
     Input(usize),
     /// This earlier pipeline of the stage.
     Pipeline(usize),
+}
+
+pub fn is_file_scan(node: &StockNode) -> bool {
+    node.downcast_ref::<DataSourceExec>().is_some_and(|scan| scan.data_source().is::<FileScanConfig>())
 }
 
 /// How workers share the source's partitions.

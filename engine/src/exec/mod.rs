@@ -34,7 +34,7 @@ pub(crate) use self::explain::AnalyzePlanner;
 pub(crate) use self::fallback::FallbackExec;
 use self::joins::BuildSides;
 pub(crate) use self::kernel::{Kernel, Kernels, Merge, Times, Variables};
-use self::morsels::Morsels;
+use self::morsels::{Morsels, WhenPending};
 use self::profile::Profile;
 use self::router::Router;
 use self::stock::FeedExec;
@@ -43,7 +43,7 @@ pub(crate) use self::streams::{Batches, Eventually, Producer, batch_of, deferred
 pub(crate) use self::worker::{Instance, Morsel, Work, Worker};
 use crate::emit::RowCounts;
 use crate::operators::Sink;
-use crate::plan::{PipelineSink, Source, Stage, StockNode};
+use crate::plan::{PipelineSink, Source, Stage, StockNode, is_file_scan};
 
 /// Runs operators that are fused into compiled pipelines.
 pub struct ArcweldExec {
@@ -94,6 +94,13 @@ impl ArcweldExec {
         }
     }
 
+    fn when_pending(&self, source: Source) -> WhenPending {
+        match source {
+            Source::Input(child) if is_file_scan(&self.inputs[child]) => WhenPending::Wait,
+            _ => WhenPending::TryOthers,
+        }
+    }
+
     fn open_pipeline<S: Sink>(
         &self,
         index: usize,
@@ -126,7 +133,7 @@ impl ArcweldExec {
                 let partitions = sink.clone().open(Worker::team(
                     router,
                     build_sides,
-                    Morsels::divide(source, pipeline.lanes),
+                    Morsels::divide(source, pipeline.lanes, self.when_pending(pipeline.source)),
                 ));
                 match leftovers {
                     Some((leftovers, rows)) => leftovers.open(rows, partitions),

@@ -14,25 +14,32 @@ use parking_lot::Mutex;
 use super::Batches;
 use crate::plan::Lanes;
 
-/// One worker's access to some partitions. It reads its own until that has no batch ready, and then any other.
+/// One worker's access to some partitions. It reads its own first, and then helps with the others.
 ///
 /// No lock is held between polls, so a worker that is no longer polled keeps no other waiting.
 #[derive(Clone)]
 pub struct Morsels {
-    source: Arc<Source>,
+    partitions: Arc<[Partition]>,
     home: usize,
+    when_pending: WhenPending,
 }
 
-struct Source {
-    partitions: Vec<Partition>,
-    waiters: Arc<Waiters>,
-    /// Wakes all the waiters: a partition only remembers the last waker that it was polled with.
-    waker: Waker,
+/// What a worker does when a partition has no batch ready.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WhenPending {
+    /// For files, whose reads finish on their own. A worker that also waited for a busy one's partition would be
+    /// woken by it, and Tokio would hold it on that one's thread while its own core stood idle.
+    Wait,
+    /// For sources in which one partition may stall until another is read.
+    TryOthers,
 }
 
 struct Partition {
     batches: Mutex<Batches>,
     has_ended: AtomicBool,
+    waiters: Arc<Waiters>,
+    /// Wakes all the waiters: a stream only remembers the last waker that it was polled with.
+    waker: Waker,
 }
 
 #[derive(Default)]
@@ -71,54 +78,56 @@ impl Wake for Waiters {
     }
 }
 
+impl Partition {
+    fn new(batches: Batches) -> Partition {
+        let waiters = Arc::<Waiters>::default();
+        let waker = waiters.clone().into();
+        Partition { batches: Mutex::new(batches), has_ended: AtomicBool::new(false), waiters, waker }
+    }
+
+    fn poll(&self, cx: &Context<'_>) -> Poll<Option<Result<RecordBatch>>> {
+        let first_try = self.try_poll();
+        if first_try.is_ready() {
+            return first_try;
+        }
+        self.waiters.add(cx.waker());
+        self.try_poll()
+    }
+
+    fn try_poll(&self) -> Poll<Option<Result<RecordBatch>>> {
+        if self.has_ended.load(Ordering::SeqCst) {
+            return Poll::Ready(None);
+        }
+        let Some(mut batches) = self.batches.try_lock() else { return Poll::Pending };
+        let wakes_before = self.waiters.wake_count.load(Ordering::SeqCst);
+        let polled = batches.poll_next_unpin(&mut Context::from_waker(&self.waker));
+        if matches!(polled, Poll::Ready(None)) {
+            *batches = stream::empty().boxed();
+            self.has_ended.store(true, Ordering::SeqCst);
+        }
+        drop(batches);
+        // Whoever found it locked must look again, unless it is still waiting for its own wake-up.
+        if polled.is_ready() || self.waiters.wake_count.load(Ordering::SeqCst) != wakes_before {
+            self.waiters.release();
+        }
+        polled
+    }
+}
+
 impl Morsels {
     /// The access of each worker.
-    pub fn divide(partitions: Vec<Batches>, lanes: Lanes) -> Vec<Morsels> {
+    pub fn divide(partitions: Vec<Batches>, lanes: Lanes, when_pending: WhenPending) -> Vec<Morsels> {
         match lanes {
-            Lanes::Own => partitions.into_iter().flat_map(|own| Morsels::share(vec![own], 1)).collect(),
-            Lanes::Shared(workers) => Morsels::share(partitions, workers),
+            Lanes::Own => {
+                partitions.into_iter().flat_map(|own| Morsels::share(vec![own], 1, when_pending)).collect()
+            }
+            Lanes::Shared(workers) => Morsels::share(partitions, workers, when_pending),
         }
     }
 
-    fn share(partitions: Vec<Batches>, workers: usize) -> Vec<Morsels> {
-        let waiters = Arc::<Waiters>::default();
-        let partition =
-            |batches| Partition { batches: Mutex::new(batches), has_ended: AtomicBool::new(false) };
-        let partitions = partitions.into_iter().map(partition).collect();
-        let source = Arc::new(Source { partitions, waker: waiters.clone().into(), waiters });
-        (0..workers).map(|home| Morsels { source: source.clone(), home }).collect()
-    }
-
-    fn try_each(&self) -> Poll<Option<Result<RecordBatch>>> {
-        let Source { partitions, waiters, waker } = &*self.source;
-        let mut outcome = Poll::Ready(None);
-        for step in 0..partitions.len() {
-            let partition = &partitions[(self.home + step) % partitions.len()];
-            if partition.has_ended.load(Ordering::SeqCst) {
-                continue;
-            }
-            let Some(mut batches) = partition.batches.try_lock() else {
-                outcome = Poll::Pending;
-                continue;
-            };
-            let wakes_before = waiters.wake_count.load(Ordering::SeqCst);
-            let polled = batches.poll_next_unpin(&mut Context::from_waker(waker));
-            if matches!(polled, Poll::Ready(None)) {
-                *batches = stream::empty().boxed();
-                partition.has_ended.store(true, Ordering::SeqCst);
-            }
-            drop(batches);
-            // Whoever found it locked must look again, unless it is still waiting for its own wake-up.
-            if polled.is_ready() || waiters.wake_count.load(Ordering::SeqCst) != wakes_before {
-                waiters.release();
-            }
-            match polled {
-                Poll::Ready(Some(_)) => return polled,
-                Poll::Ready(None) => {}
-                Poll::Pending => outcome = Poll::Pending,
-            }
-        }
-        outcome
+    fn share(partitions: Vec<Batches>, workers: usize, when_pending: WhenPending) -> Vec<Morsels> {
+        let partitions: Arc<[Partition]> = partitions.into_iter().map(Partition::new).collect();
+        (0..workers).map(|home| Morsels { partitions: partitions.clone(), home, when_pending }).collect()
     }
 }
 
@@ -126,11 +135,15 @@ impl Stream for Morsels {
     type Item = Result<RecordBatch>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let first_try = self.try_each();
-        if first_try.is_ready() {
-            return first_try;
+        let count = self.partitions.len();
+        let mut outcome = Poll::Ready(None);
+        for step in 0..count {
+            match self.partitions[(self.home + step) % count].poll(cx) {
+                Poll::Ready(None) => {}
+                Poll::Pending if self.when_pending == WhenPending::TryOthers => outcome = Poll::Pending,
+                polled => return polled,
+            }
         }
-        self.source.waiters.add(cx.waker());
-        self.try_each()
+        outcome
     }
 }

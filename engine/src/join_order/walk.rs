@@ -5,8 +5,6 @@ use std::sync::Arc;
 use arcweld_ir::with_stack;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinSide, JoinType, NullEquality, Result};
-use datafusion::datasource::physical_plan::FileScanConfig;
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::build_join_schema;
@@ -23,7 +21,7 @@ use super::region::{Region, index_of, key_columns};
 use super::selectivity::{estimated, sampled};
 use crate::fallible::physical_can_fail;
 use crate::import::is_volatile;
-use crate::plan::StockNode;
+use crate::plan::{StockNode, is_file_scan};
 use crate::tables::MemoryScanExec;
 
 #[derive(Default)]
@@ -201,6 +199,5 @@ fn values_from(input: &Planned, sources: &[Option<usize>]) -> Vec<Values> {
 
 /// Whether it is a scan that gives the same rows each time.
 fn is_repeatable(node: &StockNode) -> bool {
-    let is_files = |scan: &DataSourceExec| scan.data_source().is::<FileScanConfig>();
-    node.fetch().is_none() && (node.is::<MemoryScanExec>() || node.downcast_ref().is_some_and(is_files))
+    node.fetch().is_none() && (node.is::<MemoryScanExec>() || is_file_scan(node))
 }
