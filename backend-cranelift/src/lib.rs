@@ -95,6 +95,10 @@ unsafe impl Translator for Cranelift {
         emit::LANES
     }
 
+    fn cpu_level(&self) -> CpuLevel {
+        self.options.cpu
+    }
+
     fn translate(&self, module: &Module) -> Result<Box<dyn MachineCode>, String> {
         let mut image = Image::default();
         self.for_each_function(module, |_, context| image.push(&self.compile(context)?, &context.func))?;

@@ -158,7 +158,7 @@ fn combine_leaves<'a>(
         return fields.try_for_each(|(index, field)| combine_leaves(field, &item.part(index), ops));
     }
     let op = ops.next().ok_or_else(ill_typed)?;
-    let scalars = |total, item| eval::binary(operator(op), total, item).map(Datum::Scalar);
+    let scalars = |total, item| eval::binary(BinaryOp::from(op), total, item).map(Datum::Scalar);
     *total = match (&*total, item) {
         (_, Datum::None) => return Ok(()),
         (Datum::Scalar(total), Datum::Scalar(item)) => scalars(*total, *item)?,
@@ -169,16 +169,4 @@ fn combine_leaves<'a>(
         _ => Datum::Poison,
     };
     Ok(())
-}
-
-fn operator(op: MergeOp) -> BinaryOp {
-    match op {
-        MergeOp::Add => BinaryOp::Add,
-        MergeOp::Mul => BinaryOp::Mul,
-        MergeOp::Min => BinaryOp::Min,
-        MergeOp::Max => BinaryOp::Max,
-        MergeOp::And => BinaryOp::And,
-        MergeOp::Or => BinaryOp::Or,
-        MergeOp::Xor => BinaryOp::Xor,
-    }
 }

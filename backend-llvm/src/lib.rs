@@ -91,6 +91,10 @@ unsafe impl Translator for Llvm {
         self.cpu.lanes()
     }
 
+    fn cpu_level(&self) -> CpuLevel {
+        self.options.cpu
+    }
+
     fn translate(&self, module: &Module) -> Result<Box<dyn MachineCode>, String> {
         // All modules are loaded into one namespace.
         static MODULES: AtomicU64 = AtomicU64::new(0);

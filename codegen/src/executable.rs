@@ -110,9 +110,7 @@ impl Executable for NativeExecutable {
             return Err(misuse("a streaming program runs in steps"));
         }
         self.program.check_arguments(arguments)?;
-        if options.cancellation.is_cancelled() {
-            return Err(ErrorKind::Cancelled.into());
-        }
+        options.cancellation.check()?;
         let frame = self.new_frame()?;
         let mut context = Context::new(&frame.block, Meter::new(options.memory_limit_bytes));
         (context.cancelled, context.threads) = (options.cancellation.flag(), options.threads);

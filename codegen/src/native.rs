@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arcweld_ir::{
-    Backend, Batch, Builder, CompileError, Executable, FrozenDict, Program, RunError, State, Type,
+    Backend, Batch, Builder, Cancellation, CompileError, Executable, FrozenDict, Program, RunError, State,
+    Type,
 };
 
 use crate::Translator;
@@ -33,7 +34,7 @@ impl<T: Translator> Backend for Native<T> {
     }
 
     fn compile(&self, program: &Program) -> Result<Arc<dyn Executable>, CompileError> {
-        let (module, support) = lower(program, self.0.lanes());
+        let (module, support) = lower(program, self.0.lanes(), self.0.cpu_level());
         let code = self.0.translate(&module).map_err(|message| self.failure(message))?;
         Ok(Arc::new(NativeExecutable::new(program.clone(), code, support)))
     }
@@ -48,12 +49,13 @@ impl<T: Translator> Backend for Native<T> {
         value: &Type,
         batches: &[Batch<'static>],
         threads: usize,
+        cancellation: &Cancellation,
     ) -> Result<Arc<dyn FrozenDict>, RunError> {
-        Ok(Arc::new(join_table::build(key, value, batches, threads)?))
+        Ok(Arc::new(join_table::build(key, value, batches, threads, cancellation)?))
     }
 
     fn listing(&self, program: &Program, stage: &str) -> Option<Result<String, CompileError>> {
-        let (module, _) = lower(program, self.0.lanes());
+        let (module, _) = lower(program, self.0.lanes(), self.0.cpu_level());
         let listing = if stage == "ssa" { Ok(module.to_string()) } else { self.0.listing(&module, stage)? };
         Some(listing.map_err(|message| self.failure(message)))
     }

@@ -17,6 +17,16 @@ pub enum CpuLevel {
 impl CpuLevel {
     /// Every level, lowest first.
     pub const ALL: [CpuLevel; 4] = [CpuLevel::Baseline, CpuLevel::Sse4, CpuLevel::Avx2, CpuLevel::Host];
+
+    /// Whether the runtime's kernels for AVX-512 may be called.
+    pub(crate) fn has_avx512(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self == CpuLevel::Host
+            && is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("popcnt");
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
 }
 
 /// The settings of a [`Translator`](crate::Translator).

@@ -1,5 +1,6 @@
 //! What a native backend supplies.
 
+use crate::CpuLevel;
 use crate::ssa::Module;
 
 /// Turns [SSA](crate::ssa) into machine code. [`Native`](crate::Native) makes a whole backend of it.
@@ -13,6 +14,9 @@ pub unsafe trait Translator: Send + Sync + 'static {
 
     /// The lanes of a vectorized loop, 4, 8 or 16: as many as a vector register has of 32 bits.
     fn lanes(&self) -> u8;
+
+    /// The cap on its instructions, which holds for the kernels that its code calls too.
+    fn cpu_level(&self) -> CpuLevel;
 
     /// Compiles and loads a module.
     fn translate(&self, module: &Module) -> Result<Box<dyn MachineCode>, String>;

@@ -21,16 +21,18 @@ pub trait Backend: Send + Sync {
     /// `key` and then of `value`.
     ///
     /// It is a `dict[key, vec[value]]`, or may be a `dict[key, value]` if no key repeats, which is quicker to
-    /// probe. Its keys have no set order, and the values of one key have that of their rows.
+    /// probe. Its keys have no set order, and the values of one key have that of their rows. `cancellation` stops
+    /// the work with `cancelled`.
     fn join_table(
         &self,
         key: &Type,
         value: &Type,
         batches: &[Batch<'static>],
         _threads: usize,
+        cancellation: &Cancellation,
     ) -> Result<Arc<dyn FrozenDict>, RunError> {
         let mut state = self.new_state(&Builder::GroupMerger(key.clone(), value.clone()))?;
-        batches.iter().try_for_each(|batch| state.absorb(batch))?;
+        batches.iter().try_for_each(|batch| cancellation.check().and_then(|()| state.absorb(batch)))?;
         match state.freeze()? {
             Value::Dict(Dict::Frozen(table)) => Ok(table),
             _ => Err(RunError::new(ErrorKind::InvalidArgument, "the backend did not freeze its table")),
@@ -92,6 +94,11 @@ impl Cancellation {
     /// Whether it has been thrown.
     pub fn is_cancelled(&self) -> bool {
         self.0.load(Ordering::Relaxed)
+    }
+
+    /// Fails with `cancelled` if it has been thrown.
+    pub fn check(&self) -> Result<(), RunError> {
+        if self.is_cancelled() { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }
     }
 
     /// The flag, for compiled code to poll.

@@ -276,3 +276,12 @@ impl<'a> Column<'a> {
         Column { layout, values: share(&self.values), offset: self.offset, len: self.len, validity }
     }
 }
+
+/// Packs bytes that are 0 or 1 into bits, as a column holds its booleans and its validity.
+pub fn pack_flags(flags: &[u8]) -> Vec<u8> {
+    // The product's top byte has the low bit of each byte of the word.
+    let gather = |eight: [u8; 8]| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    let (whole, rest) = flags.as_chunks::<8>();
+    let last = (!rest.is_empty()).then(|| std::array::from_fn(|at| *rest.get(at).unwrap_or(&0)));
+    whole.iter().copied().chain(last).map(gather).collect()
+}

@@ -33,7 +33,7 @@ pub use backend::{
     Backend, Batch, Cancellation, Cursor, Executable, Parcel, Partition, Progress, RunOptions, State,
     StepLimits,
 };
-pub use column::{Buffer, Column, Layout};
+pub use column::{Buffer, Column, Layout, pack_flags};
 pub use embed::{Arguments, Closure, Error, FromValue, Function, HostType, Lazy, Outcome};
 pub use error::{CompileError, ErrorKind, ProgramError, RunError};
 pub use expr::{

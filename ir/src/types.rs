@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::named_enum;
+use crate::{BinaryOp, named_enum};
 
 /// The lanes of `simd[T]`. It is fixed so that a program means the same on every backend; loops that a
 /// backend vectorizes by itself use the machine's own width.
@@ -265,6 +265,20 @@ named_enum! {
         And = "&",
         Or = "|",
         Xor = "^",
+    }
+}
+
+impl From<MergeOp> for BinaryOp {
+    fn from(op: MergeOp) -> BinaryOp {
+        match op {
+            MergeOp::Add => BinaryOp::Add,
+            MergeOp::Mul => BinaryOp::Mul,
+            MergeOp::Min => BinaryOp::Min,
+            MergeOp::Max => BinaryOp::Max,
+            MergeOp::And => BinaryOp::And,
+            MergeOp::Or => BinaryOp::Or,
+            MergeOp::Xor => BinaryOp::Xor,
+        }
     }
 }
 

@@ -69,15 +69,7 @@ impl Lowering<'_> {
         let item = self.normalized(ty, op, item);
         let ((total_is_some, total), (item_is_some, item)) = (total.unflagged(), item.unflagged());
         let flags = total_is_some.zip(item_is_some);
-        let op = match op {
-            MergeOp::Add => BinaryOp::Add,
-            MergeOp::Mul => BinaryOp::Mul,
-            MergeOp::Min => BinaryOp::Min,
-            MergeOp::Max => BinaryOp::Max,
-            MergeOp::And => BinaryOp::And,
-            MergeOp::Or => BinaryOp::Or,
-            MergeOp::Xor => BinaryOp::Xor,
-        };
+        let op = BinaryOp::from(op);
         let payload = match (ty.required(), flags) {
             (Type::Str, Some((total_is_some, item_is_some))) => {
                 let wins = if op == BinaryOp::Min {

@@ -7,8 +7,6 @@ use arcweld_ir::{ColumnType, Encoding, ErrorKind, RunError, Scalar, Type};
 
 use super::Lowering;
 use super::val::{Val, lane_of};
-use crate::runtime::BLOCK_ROWS;
-use crate::runtime::cells::cell_bytes;
 use crate::runtime::column::{Bitmap, RawColumn};
 use crate::runtime::host::RowBuffer;
 use crate::runtime::vectors::Slice;
@@ -28,6 +26,28 @@ pub(super) enum Reader {
     },
     Column(ColumnReader),
     Buffer(RowBuffer),
+}
+
+impl Reader {
+    /// The address of the first element and the size of each, if the caller's memory has them side by side.
+    pub fn values(&self) -> Option<(Value, usize)> {
+        match self {
+            Reader::Vector { start, element } => Some((*start, element.size)),
+            Reader::Column(column) if column.booleans.is_none() => {
+                Some((column.values, stride_of(column.ty)))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn stride_of(ty: ColumnType) -> usize {
+    match (ty.codes, ty.encoding) {
+        (Some(scalar), _) | (None, Encoding::Fixed(scalar)) => scalar.bytes(),
+        (None, Encoding::Views) => 16,
+        (None, Encoding::Offsets32) => 4,
+        (None, Encoding::Offsets64) => 8,
+    }
 }
 
 pub(super) struct ColumnReader {
@@ -64,12 +84,6 @@ impl Lowering<'_> {
             first_bit: self.add(field(at + offset_of!(Bitmap, first_bit)), first),
             index_mask: field(at + offset_of!(Bitmap, index_mask)),
         };
-        let stride = match (ty.codes, ty.encoding) {
-            (Some(scalar), _) | (None, Encoding::Fixed(scalar)) => scalar.bytes(),
-            (None, Encoding::Views) => 16,
-            (None, Encoding::Offsets32) => 4,
-            (None, Encoding::Offsets64) => 8,
-        };
         let entries = ty.codes.map(|_| {
             let entries = field(offset_of!(RawColumn, entries));
             let reader = self.open_column(ColumnType { codes: None, ..ty }, entries, self.word(0));
@@ -78,7 +92,7 @@ impl Lowering<'_> {
         let has_booleans = ty.codes.is_none() && ty.encoding == Encoding::Fixed(Scalar::Bool);
         ColumnReader {
             ty,
-            values: self.element(field(offset_of!(RawColumn, values)), first, stride),
+            values: self.element(field(offset_of!(RawColumn, values)), first, stride_of(ty)),
             booleans: has_booleans.then(|| bits(offset_of!(RawColumn, booleans))),
             validity: ty.nullable.then(|| bits(offset_of!(RawColumn, validity))),
             data: (field(offset_of!(RawColumn, data.start)), field(offset_of!(RawColumn, data.len))),
@@ -122,19 +136,12 @@ impl Lowering<'_> {
         }
     }
 
-    /// Starts to load a vector of elements, one block after `index`.
-    pub fn prefetch_next_block(&self, reader: &Reader, index: Value) {
+    /// Starts to load a vector of the elements at `start`, from `index` on.
+    pub fn prefetch_vector(&self, start: Value, stride: usize, index: Value) {
         const LINE_BYTES: usize = 64;
-        let (start, stride) = match reader {
-            Reader::Vector { start, element } => (*start, element.size),
-            Reader::Column(column) if column.booleans.is_none() => {
-                (column.values, cell_bytes(column.ty.encoding))
-            }
-            _ => return,
-        };
         let address = self.element(start, index, stride);
         for line in (0..stride * usize::from(self.unit.machine_lanes)).step_by(LINE_BYTES) {
-            self.prefetch(address, BLOCK_ROWS * stride + line);
+            self.prefetch(address, line);
         }
     }
 

@@ -36,6 +36,7 @@ use arcweld_ir::{Program, RunError, Type};
 
 use self::expr::Scope;
 use self::pause::Nest;
+use crate::CpuLevel;
 use crate::runtime::context::{Context, status};
 use crate::shape::Shape;
 use crate::ssa::emit::Emitter;
@@ -67,9 +68,9 @@ pub(crate) struct Support {
 }
 
 /// Lowers a program, with vectorized loops `lanes` wide.
-pub(crate) fn lower(program: &Program, lanes: u8) -> (Module, Support) {
-    let unit =
-        Unit { machine_lanes: lanes, is_streaming: program.state_param().is_some(), ..Unit::default() };
+pub(crate) fn lower(program: &Program, lanes: u8, cpu: CpuLevel) -> (Module, Support) {
+    let is_streaming = program.state_param().is_some();
+    let unit = Unit { machine_lanes: lanes, has_avx512: cpu.has_avx512(), is_streaming, ..Unit::default() };
     let arguments = unit.shape(&Type::record(program.value_params().iter().map(|param| param.ty.clone())));
     let result = unit.shape(program.result_type());
 
@@ -100,6 +101,8 @@ pub(crate) fn lower(program: &Program, lanes: u8) -> (Module, Support) {
 #[derive(Default)]
 struct Unit {
     machine_lanes: u8,
+    /// Whether the runtime's kernels may use it, whatever the lanes of the code that calls them.
+    has_avx512: bool,
     is_streaming: bool,
     /// Those after the entry.
     functions: RefCell<Vec<Function>>,

@@ -95,7 +95,17 @@ impl Lowering<'_> {
                 self.mul(self.resize_signed(Lane::I128, a_low), self.resize_signed(Lane::I128, b_low)),
             ),
         };
-        self.rarely(self.under_guard(self.any_is_wide(&[a, b])), in_full, of_words)
+        let is_wide = self.any_is_wide(&[a, b]);
+        let of_any = || self.rarely(self.under_guard(is_wide), in_full, of_words);
+        if self.ty(a_low).lanes < 16 {
+            return of_any();
+        }
+        // Registers this wide multiply words and convert them to floats, which show that a product fits a word.
+        let [a_float, b_float] =
+            [a_low, b_low].map(|word| self.convert(Conversion::SignedToFloat, Lane::F64, word));
+        let magnitude = self.and(self.bitcast(self.binary(Binary::FMul, a_float, b_float)), i64::MAX);
+        let may_not_fit = self.or(is_wide, self.ule(2f64.powi(62).to_bits() as i64, magnitude));
+        self.rarely(self.under_guard(may_not_fit), of_any, || self.sign_extended(self.mul(a_low, b_low)))
     }
 
     /// The whole product of signed words, from the 32-bit multiplications that vectors have.

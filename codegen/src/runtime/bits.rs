@@ -1,6 +1,6 @@
 //! Bitmaps: Arrow's, and the masks of vectorized filters.
 
-use super::BLOCK_ROWS;
+use super::{BLOCK_ROWS, prefetch};
 
 /// A bit for each row of a block.
 pub(crate) type BlockBits = [u64; BLOCK_ROWS / 64];
@@ -19,6 +19,11 @@ pub(crate) static ALL_ROWS: [u32; BLOCK_ROWS] = {
 /// Fills `words` with the bits of `bytes` from `first_bit` on, and then with zeros.
 pub(crate) fn copy_bits(bytes: &[u8], first_bit: usize, words: &mut [u64]) {
     let bytes = &bytes[first_bit / 8..];
+    // The next block's bits are too few for the hardware to see them coming.
+    bytes.iter().skip(size_of_val(words)).step_by(64).take(3).for_each(|next| prefetch(next));
+    if let Some(whole) = bytes.get(..size_of_val(words)).filter(|_| first_bit.is_multiple_of(8)) {
+        return bytemuck::cast_slice_mut(words).copy_from_slice(whole);
+    }
     for (index, word) in words.iter_mut().enumerate() {
         let rest = bytes.get(index * 8..).unwrap_or_default();
         let window = rest
@@ -27,15 +32,6 @@ pub(crate) fn copy_bits(bytes: &[u8], first_bit: usize, words: &mut [u64]) {
             .unwrap_or_else(|| std::array::from_fn(|at| *rest.get(at).unwrap_or(&0)));
         *word = (u128::from_le_bytes(window) >> (first_bit % 8)) as u64;
     }
-}
-
-/// Packs bytes that are 0 or 1 into bits.
-pub(crate) fn pack(flags: &[u8]) -> Vec<u8> {
-    // The product's top byte has the low bit of each byte of the word.
-    let gather = |eight: [u8; 8]| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-    let (whole, rest) = flags.as_chunks::<8>();
-    let last = (!rest.is_empty()).then(|| std::array::from_fn(|at| *rest.get(at).unwrap_or(&0)));
-    whole.iter().copied().chain(last).map(gather).collect()
 }
 
 /// For each byte, the positions of its set bits, and how many there are.
@@ -53,18 +49,25 @@ static POSITIONS: ([[u32; 8]; 256], [u8; 256]) = {
     (positions, counts)
 };
 
-/// The words of a mask, with only the bits of the rows from `start` up to `end`.
-fn words_within(mask: &BlockBits, start: usize, end: usize) -> impl Iterator<Item = (usize, u64)> {
-    let below = |bound: usize, first_row: usize| {
-        1u64.unbounded_shl(bound.saturating_sub(first_row) as u32).wrapping_sub(1)
+/// A mask with only the bits of the rows from `start` up to `end`.
+#[inline(always)]
+fn within(mask: &BlockBits, start: usize, end: usize) -> BlockBits {
+    if start == 0 && end == BLOCK_ROWS {
+        return *mask;
+    }
+    let below = |bound: usize, index: usize| {
+        1u64.unbounded_shl(bound.saturating_sub(index * 64) as u32).wrapping_sub(1)
     };
-    let words = mask.iter().enumerate().take(end.div_ceil(64)).skip(start / 64);
-    words.map(move |(index, word)| (index * 64, word & below(end, index * 64) & !below(start, index * 64)))
+    std::array::from_fn(|index| mask[index] & below(end, index) & !below(start, index))
 }
 
 /// How many of the rows before `end` have their bits set.
 pub(crate) extern "C" fn count_rows(mask: &BlockBits, end: usize) -> usize {
-    words_within(mask, 0, end).map(|(_, word)| word.count_ones() as usize).sum()
+    let mut count = 0;
+    for word in &within(mask, 0, end) {
+        count += u64::from(word.count_ones());
+    }
+    count as usize
 }
 
 /// Lists the rows from `start` up to `end` whose bits are set, and gives the count.
@@ -74,15 +77,83 @@ pub(crate) extern "C" fn select_rows(
     end: usize,
     rows: &mut [u32; BLOCK_ROWS],
 ) -> usize {
+    if start >= end {
+        return 0;
+    }
     let mut count = 0;
-    for (first_row, word) in words_within(mask, start, end).filter(|(_, word)| *word != 0) {
-        for (first_row, byte) in (first_row as u32..).step_by(8).zip(word.to_le_bytes()) {
+    for (index, word) in within(mask, start, end).iter().enumerate().filter(|(_, word)| **word != 0) {
+        for (first_row, byte) in (index as u32 * 64..).step_by(8).zip(word.to_le_bytes()) {
             // Eight fit, since no more rows were selected than came before this byte.
             rows[count..count + 8].copy_from_slice(&POSITIONS.0[byte as usize].map(|bit| first_row + bit));
             count += POSITIONS.1[byte as usize] as usize;
         }
     }
     count
+}
+
+/// As [`select_rows`]. The CPU must have AVX-512.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,popcnt")]
+pub(crate) unsafe extern "C" fn compress_rows(
+    mask: &BlockBits,
+    start: usize,
+    end: usize,
+    rows: &mut [u32; BLOCK_ROWS],
+) -> usize {
+    use std::arch::x86_64::*;
+    // A vector kernel mostly leaves no rows over.
+    if start >= end {
+        return 0;
+    }
+    let (mask, mut count) = (within(mask, start, end), 0);
+    for index in 0..BLOCK_ROWS / 64 {
+        for quarter in 0..4 {
+            let (bits, numbers) =
+                ((mask[index] >> (16 * quarter)) as u16, &ALL_ROWS[64 * index + 16 * quarter..][..16]);
+            // SAFETY: both slices have 16 numbers.
+            unsafe {
+                let selected = _mm512_maskz_compress_epi32(bits, _mm512_loadu_si512(numbers.as_ptr().cast()));
+                _mm512_storeu_si512(rows[count..][..16].as_mut_ptr().cast(), selected);
+            }
+            count += bits.count_ones() as usize;
+        }
+    }
+    count
+}
+
+pub(crate) extern "C" fn set_all_rows(mask: &mut BlockBits) {
+    mask.fill(u64::MAX);
+}
+
+pub(crate) extern "C" fn copy_rows(from: &BlockBits, to: &mut BlockBits) {
+    *to = *from;
+}
+
+/// The inverse of [`select_rows`].
+pub(crate) extern "C" fn set_only_rows(rows: &[u32; BLOCK_ROWS], count: usize, mask: &mut BlockBits) {
+    mask.fill(0);
+    rows[..count].iter().for_each(|row| mask[*row as usize / 64] |= 1 << (row % 64));
+}
+
+/// Starts to load some rows' values, so that their cache misses overlap however long the kernel that reads them is.
+pub(crate) unsafe extern "C" fn prefetch_rows(
+    values: *const u8,
+    stride: usize,
+    rows: *const u32,
+    count: usize,
+) {
+    const LINE_BYTES: usize = 64;
+    if 4 * count >= 3 * BLOCK_ROWS {
+        // The hardware follows a stream like this by itself.
+        return;
+    }
+    if count * LINE_BYTES >= BLOCK_ROWS * stride {
+        return (0..BLOCK_ROWS * stride).step_by(LINE_BYTES).for_each(|at| prefetch(values.wrapping_add(at)));
+    }
+    // SAFETY: the module's contract.
+    for row in unsafe { std::slice::from_raw_parts(rows, count) } {
+        prefetch(values.wrapping_add(*row as usize * stride));
+    }
 }
 
 /// Copies a block's bits to where they are aligned and padded. With no bitmap, all are set.
@@ -94,6 +165,8 @@ pub(crate) unsafe extern "C" fn copy_block_bits(
     if bitmap.index_mask == 0 {
         bits.fill(u64::MAX);
     } else {
+        let next_block = bitmap.bytes.wrapping_add((bitmap.first_bit + first_row + BLOCK_ROWS) / 8);
+        [64, 128].into_iter().for_each(|line| prefetch(next_block.wrapping_add(line - 1)));
         // SAFETY: the module's contract.
         copy_bits(
             unsafe { std::slice::from_raw_parts(bitmap.bytes, bitmap.len_bytes) },

@@ -1,10 +1,10 @@
 //! Moves one field of many rows between the runtime's memory and Arrow's layout.
 
-use arcweld_ir::{Buffer, Column, ColumnType, Encoding, ErrorKind, Layout, RunError, Scalar};
+use arcweld_ir::{Buffer, Column, ColumnType, Encoding, ErrorKind, Layout, RunError, Scalar, pack_flags};
 
 use super::memory::{Block, Meter};
 use super::strings::{Str, StringPool};
-use super::{Result, bits, get, keys, put, with_number};
+use super::{BLOCK_ROWS, Result, get, keys, prefetch, put, with_number};
 use crate::shape::Field;
 
 /// The same place in each of many records.
@@ -44,7 +44,7 @@ pub(crate) unsafe fn assemble(
     // SAFETY: the module's contract.
     unsafe {
         let packed =
-            |bytes: &Block| Buffer::from(bits::pack(std::slice::from_raw_parts(bytes.address(), len)));
+            |bytes: &Block| Buffer::from(pack_flags(std::slice::from_raw_parts(bytes.address(), len)));
         let (layout, values) = match encoding {
             Encoding::Fixed(Scalar::Bool) => (Layout::Fixed(Scalar::Bool), packed(&values)),
             Encoding::Fixed(scalar) => {
@@ -57,6 +57,19 @@ pub(crate) unsafe fn assemble(
         };
         let column = Column::new(layout, values, 0, len)?;
         flags.into_iter().try_fold(column, |column, flags| column.with_validity(packed(flags), 0))
+    }
+}
+
+/// Writes a byte of 0 or 1 for each of the first bits.
+fn unpack_flags(bits: &[u8], flags: &mut [u8]) {
+    // The product has a copy of the low seven bits in each byte, with another one of them at its bottom.
+    let spread = |byte: u64| {
+        (((byte & 0x7f) * 0x0002_0408_1020_4081) & 0x0101_0101_0101_0101 | (byte >> 7) << 56).to_le_bytes()
+    };
+    let (whole, rest) = flags.as_chunks_mut();
+    whole.iter_mut().zip(bits).for_each(|(flags, byte)| *flags = spread((*byte).into()));
+    if let Some(last) = bits.get(whole.len()) {
+        rest.copy_from_slice(&spread((*last).into())[..rest.len()]);
     }
 }
 
@@ -94,6 +107,12 @@ impl Cells {
                     *values.address().cast::<T>().add(position) = get(self.values.at(row));
                 });
             } else {
+                // Strings of a join table lie all over memory.
+                let long = moves
+                    .clone()
+                    .map(|(_, row)| get::<Str>(self.values.at(row)))
+                    .filter(|_| len <= BLOCK_ROWS);
+                long.filter(|string| string.is_long()).for_each(|string| prefetch(string.tail as *const u8));
                 for (position, row) in moves {
                     *values.address().cast::<Str>().add(position) = strings.view(get(self.values.at(row)))?;
                 }
@@ -132,6 +151,24 @@ impl Cells {
         }
     }
 
+    /// Writes each position of a column to the row of that number.
+    pub unsafe fn import_all(self, column: &Column<'_>) -> Result<()> {
+        let ((values, offset), len) = (column.values(), column.len());
+        let is_packed = self.flags.is_none() && self.values.stride == cell_bytes(self.encoding);
+        // SAFETY: as in `import`, and the cells lie side by side.
+        unsafe {
+            let cells = || std::slice::from_raw_parts_mut(self.values.start, len * self.values.stride);
+            match column.layout() {
+                Layout::Fixed(Scalar::Bool) if is_packed && offset == 0 => unpack_flags(values, cells()),
+                Layout::Fixed(scalar) if is_packed && *scalar != Scalar::Bool => {
+                    cells().copy_from_slice(&values[offset * scalar.bytes()..][..len * scalar.bytes()]);
+                }
+                _ => return self.import(column, (0..len).map(|row| (row, row))),
+            }
+        }
+        Ok(())
+    }
+
     unsafe fn import_plain(
         self,
         column: &Column<'_>,
@@ -157,14 +194,13 @@ impl Cells {
                     put(self.values.at(row), get::<T>(values.as_ptr().add((offset + position) * size_of::<T>())));
                 }),
                 _ => {
-                    let has_views = matches!(column.layout(), Layout::Views(_));
+                    let data = if let Layout::Views(data) = column.layout() { Some(data) } else { None };
                     for (position, row) in moves {
-                        let view =
-                            has_views.then(|| get::<Str>(values.as_ptr().add((offset + position) * 16)));
-                        let string = match view {
+                        let view = data.map(|_| get::<Str>(values.as_ptr().add((offset + position) * 16)));
+                        let string = match view.zip(data).and_then(|(view, data)| view.resolved(data)) {
                             _ if self.flags.is_some_and(|flags| *flags.at(row) == 0) => Str::default(),
-                            Some(view) if !view.is_long() => view,
-                            _ => Str::new(column.string(position)?),
+                            Some(string) => string,
+                            None => Str::new(column.string(position)?),
                         };
                         put(self.values.at(row), string);
                     }

@@ -11,14 +11,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Result;
 use super::memory::{Block, Meter};
+use super::{Result, prefetch};
 
 /// A hashed directory with more slots than this is likely to miss the cache, so probes prefetch from it.
 pub(crate) const CACHED_SLOTS: usize = 1 << 16;
 
 /// A key sets two bits in one word of a Bloom filter. These shifts of its hash pick the word and the bits.
 pub(crate) const BLOOM_SHIFTS: [u32; 3] = [20, 52, 58];
+
+/// A ranked directory has at least this many words, which a sieve loads at once.
+pub(crate) const WINDOW_WORDS: usize = 16;
 
 /// The least and the greatest of some word keys, as signed numbers.
 #[derive(Clone, Copy)]
@@ -121,7 +124,7 @@ impl Directory {
     /// A ranked directory of `keys`, which lie in `range`, and how many of them differ.
     pub fn ranked(range: KeyRange, keys: &[u64], meter: &Arc<Meter>) -> Result<(Directory, usize)> {
         // One more bit, never set, stands for every key outside the range.
-        let (base, count) = (range.0 as u64, range.span() / 32 + 1);
+        let (base, count) = (range.0 as u64, (range.span() / 32 + 1).max(WINDOW_WORDS));
         let block = Block::zeroed(count, 8, meter)?;
         // SAFETY: the block has this many words, zeroed and aligned.
         let words = unsafe { std::slice::from_raw_parts_mut(block.address().cast::<u64>(), count) };
@@ -136,28 +139,44 @@ impl Directory {
         Ok((Directory::new(block, 0, base, range.span(), meter), distinct as usize))
     }
 
+    /// The words of a ranked directory.
+    pub fn ranks(&self) -> &[u64] {
+        // SAFETY: the block is initialized and aligned.
+        unsafe { std::slice::from_raw_parts(self.slots.address().cast(), self.slots.size() / 8) }
+    }
+
+    /// Whether a ranked directory has a key.
+    #[inline(always)]
+    pub fn has_rank(&self, key: u64) -> bool {
+        let position = (key.wrapping_sub(self.base) as usize).min(self.span);
+        self.ranks()[position / 32] >> (position % 32) & 1 == 1
+    }
+
     /// The index of the entry for a key that a ranked directory has.
     pub fn rank(&self, key: u64) -> u32 {
         let position = self.position(key).expect("the key is in the range");
-        // SAFETY: there is a word for each 32 keys of the range.
-        let word = unsafe { *self.slots.address().cast::<u64>().add(position / 32) };
+        let word = self.ranks()[position / 32];
         (word >> 32) as u32 + (word as u32 & ((1 << (position % 32)) - 1)).count_ones()
     }
 
-    /// Lets probes of a hashed directory drop most of the keys that do not have one of these hashes.
-    pub fn add_bloom_filter(&mut self, hashes: &[u64], meter: &Arc<Meter>) -> Result<()> {
-        let count = hashes.len().div_ceil(4).next_power_of_two().max(64);
+    /// From now on, probes of a hashed directory drop most keys but those, up to so many, whose hashes are added.
+    pub fn start_bloom_filter(&mut self, keys: usize, meter: &Arc<Meter>) -> Result<()> {
+        let count = keys.div_ceil(4).next_power_of_two().max(64);
         self.bloom_words = Block::zeroed(count, 8, meter)?;
+        (self.bloom, self.bloom_mask) = (self.bloom_words.address().cast(), count - 1);
+        Ok(())
+    }
+
+    pub fn add_to_bloom_filter(&mut self, hashes: &[u64]) {
+        let count = self.bloom_words.size() / 8;
         // SAFETY: the block has this many words, zeroed and aligned.
         let words =
             unsafe { std::slice::from_raw_parts_mut(self.bloom_words.address().cast::<u64>(), count) };
         for [word, first, second] in
             hashes.iter().map(|hash| BLOOM_SHIFTS.map(|shift| (hash >> shift) as usize))
         {
-            words[word & (count - 1)] |= 1 << (first % 64) | 1 << (second % 64);
+            words[word & self.bloom_mask] |= 1 << (first % 64) | 1 << (second % 64);
         }
-        (self.bloom, self.bloom_mask) = (words.as_ptr(), count - 1);
-        Ok(())
     }
 
     /// Where a key lies in the range, if it does.
@@ -250,18 +269,5 @@ impl Directory {
 
     pub fn prefetch_slot(&self, hash: u64) {
         prefetch(self.slots.address().wrapping_add(4 * (hash as usize & self.mask)));
-    }
-}
-
-pub(crate) fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }

@@ -124,6 +124,7 @@ impl CallSite {
             let results =
                 if self.result.payload.ty.scalar().is_some() { &results } else { &*context.keep(results) };
             match (results, self.result.cells(context)) {
+                (Vector::Column(column), Some(cells)) if selection.len() == rows => cells.import_all(column),
                 (Vector::Column(column), Some(cells)) => cells.import(column, moves),
                 (Vector::Items(items), _) => {
                     for (position, row) in

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arcweld_ir::{ErrorKind, RunError};
+use arcweld_ir::{Cancellation, ErrorKind, RunError};
 use bytes::Bytes;
 
 use super::Result;
@@ -14,11 +14,21 @@ use super::Result;
 pub(crate) struct Meter {
     used_bytes: AtomicUsize,
     pub limit_bytes: Option<usize>,
+    cancellation: Option<Cancellation>,
 }
 
 impl Meter {
     pub fn new(limit_bytes: Option<usize>) -> Arc<Meter> {
-        Arc::new(Meter { used_bytes: AtomicUsize::new(0), limit_bytes })
+        Arc::new(Meter { used_bytes: AtomicUsize::new(0), limit_bytes, cancellation: None })
+    }
+
+    /// One with no limit, whose blocks are not cleared to their end once the work is cancelled.
+    pub fn until(cancellation: &Cancellation) -> Arc<Meter> {
+        Arc::new(Meter {
+            used_bytes: AtomicUsize::new(0),
+            limit_bytes: None,
+            cancellation: Some(cancellation.clone()),
+        })
     }
 
     pub fn used_bytes(&self) -> usize {
@@ -88,8 +98,13 @@ impl Block {
 
     pub fn zeroed(count: usize, stride: usize, meter: &Arc<Meter>) -> Result<Block> {
         let block = Block::new(count, stride, meter)?;
-        // SAFETY: the block has this size.
-        unsafe { block.address().write_bytes(0, block.size) };
+        // The first touch of each page can take long.
+        const STEP_BYTES: usize = 2 << 20;
+        for start in (0..block.size).step_by(STEP_BYTES) {
+            meter.cancellation.iter().try_for_each(Cancellation::check)?;
+            // SAFETY: the block has this size.
+            unsafe { block.address().add(start).write_bytes(0, STEP_BYTES.min(block.size - start)) };
+        }
         Ok(block)
     }
 

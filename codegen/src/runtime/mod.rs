@@ -22,6 +22,7 @@ pub(crate) mod math;
 pub(crate) mod memory;
 pub(crate) mod parallel;
 pub(crate) mod piles;
+pub(crate) mod sieve;
 pub(crate) mod strings;
 pub(crate) mod table;
 pub(crate) mod vectors;
@@ -43,6 +44,21 @@ pub(crate) unsafe fn get<T: Copy>(address: *const u8) -> T {
 pub(crate) unsafe fn put<T: Copy>(address: *mut u8, value: T) {
     // SAFETY: the module's contract.
     unsafe { address.cast::<T>().write_unaligned(value) }
+}
+
+/// Starts to load the cache line of any address.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
 }
 
 /// Evaluates `$body` with `$T` as the Rust type of a scalar. A boolean is its byte.

@@ -7,8 +7,8 @@ use std::mem;
 use std::sync::Arc;
 
 use super::Result;
-use super::directory::prefetch;
 use super::memory::{Meter, Records};
+use super::prefetch;
 
 /// Chunks double up to this size, so that a pile wastes little and is never copied.
 const CHUNK_BYTES: usize = 32 << 10;

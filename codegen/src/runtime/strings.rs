@@ -51,6 +51,17 @@ impl Str {
         }
     }
 
+    /// The string that this Arrow view stands for, unless it is out of bounds. Its bytes are not read.
+    #[inline(always)]
+    pub fn resolved(self, buffers: &[Buffer<'_>]) -> Option<Str> {
+        if !self.is_long() {
+            return Some(self);
+        }
+        let onward = buffers.get(self.tail as u32 as usize)?.get((self.tail >> 32) as usize..)?;
+        (self.len() <= onward.len().min(i32::MAX as usize))
+            .then_some(Str { tail: onward.as_ptr() as u64, ..self })
+    }
+
     pub fn len(self) -> usize {
         self.head as u32 as usize
     }

@@ -3,18 +3,19 @@
 //! Entries lie side by side, and a [`Directory`] finds them by a key's *locator*: the key itself if it is a
 //! [word](word_key), and otherwise its hash.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arcweld_ir::{ErrorKind, Primitive, RunError, Scalar};
 
 use super::cells::Strided;
 use super::context::Context;
-use super::directory::{Directory, KeyRange, prefetch};
+use super::directory::{Directory, KeyRange};
 use super::memory::{Block, Meter, Records};
 use super::piles::Piles;
 use super::strings::StringPool;
 use super::vectors::Slice;
-use super::{Result, get, keys, put, with_number};
+use super::{Result, get, keys, prefetch, put, with_number};
 use crate::hash::{Eager, hash_word};
 use crate::shape::{Field, Shape, word_key};
 
@@ -137,9 +138,14 @@ impl Table {
 
     /// Finds the entries through another directory from now on.
     pub fn reindex(&mut self, directory: Directory) {
-        const AHEAD: usize = 32;
         self.directory = directory;
-        for index in 0..self.entries.len {
+        self.index(0..self.entries.len);
+    }
+
+    /// Puts these entries in the directory, which lacks them.
+    pub fn index(&mut self, entries: Range<usize>) {
+        const AHEAD: usize = 32;
+        for index in entries {
             if self.directory.is_large() && index + AHEAD < self.entries.len {
                 self.directory.prefetch_slot(self.hash(self.locator_at(index + AHEAD)));
             }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arcweld_ir::{Batch, Builder, Type};
+use arcweld_ir::{Batch, Builder, Cancellation, Type};
 use rayon::prelude::*;
 
 use super::{check_batch, leaf_cells, record_cells, state_shape};
@@ -55,10 +55,11 @@ struct Rows<'a> {
     pieces: Vec<Piece<'a>>,
     len: usize,
     threads: usize,
+    cancellation: &'a Cancellation,
 }
 
 impl<'a> Rows<'a> {
-    fn new(batches: &'a [Batch<'static>], threads: usize) -> Rows<'a> {
+    fn new(batches: &'a [Batch<'static>], threads: usize, cancellation: &'a Cancellation) -> Rows<'a> {
         let (mut pieces, mut len) = (Vec::new(), 0);
         for batch in batches {
             let piece = |start: usize| Piece {
@@ -69,7 +70,19 @@ impl<'a> Rows<'a> {
             pieces.extend((0..batch.rows).step_by(PIECE_ROWS).map(piece));
             len += batch.rows;
         }
-        Rows { pieces, len, threads: threads.min(len / THREAD_ROWS) }
+        Rows { pieces, len, threads: threads.min(len / THREAD_ROWS), cancellation }
+    }
+
+    /// Runs `work` on this thread for the numbers below `count`, a range at a time, unless it is cancelled.
+    fn in_steps(&self, count: usize, mut work: impl FnMut(Range<usize>)) -> Result<()> {
+        (0..count).step_by(PIECE_ROWS).try_for_each(|start| {
+            self.cancellation.check().map(|()| work(start..count.min(start + PIECE_ROWS)))
+        })
+    }
+
+    /// The same, one number at a time.
+    fn each_below(&self, count: usize, mut work: impl FnMut(usize)) -> Result<()> {
+        self.in_steps(count, |range| range.for_each(&mut work))
     }
 
     /// Runs `work` for each piece, with that piece's part of `per_row`.
@@ -84,7 +97,9 @@ impl<'a> Rows<'a> {
             .map(|piece| (piece, per_row.split_off_mut(..piece.positions.len()).unwrap_or_default()));
         let mut parts: Vec<_> = parts.collect();
         let run = |share: &mut [(&Piece<'_>, &mut [T])]| {
-            share.iter_mut().try_for_each(|(piece, part)| work(piece, part))
+            share
+                .iter_mut()
+                .try_for_each(|(piece, part)| self.cancellation.check().and_then(|()| work(piece, part)))
         };
         match self.threads {
             0 | 1 => run(&mut parts),
@@ -182,13 +197,12 @@ impl Keys {
         if groups.iter().zip(0..).all(|(&elected, row)| elected == row) {
             return Ok((rows.len, Some(directory)));
         }
-        let mut count = 0;
-        let number = |(&elected, row): (&u32, u32)| {
-            count += u32::from(elected == row);
-            count.wrapping_sub(1)
-        };
-        let numbers: Vec<u32> = groups.iter().zip(0..).map(number).collect();
-        groups.iter_mut().for_each(|group| *group = numbers[*group as usize]);
+        let (mut count, mut numbers) = (0u32, vec![0; rows.len]);
+        rows.each_below(rows.len, |row| {
+            count += u32::from(groups[row] as usize == row);
+            numbers[row] = count.wrapping_sub(1);
+        })?;
+        rows.each_below(rows.len, |row| groups[row] = numbers[groups[row] as usize])?;
         Ok((count as usize, None))
     }
 }
@@ -196,6 +210,7 @@ impl Keys {
 /// Points each entry to its part of the table's groups, and turns each row's entry into its place among those.
 unsafe fn lay_out_groups(
     table: &mut Table,
+    rows: &Rows<'_>,
     keys: &Keys,
     places: &mut [u32],
     meter: &Arc<Meter>,
@@ -205,13 +220,14 @@ unsafe fn lay_out_groups(
     table.groups = Block::new(places.len(), stride, meter)?;
     let mut next = vec![0u32; table.entries.len];
     let mut key_rows = vec![0u32; table.entries.len];
-    for (&entry, row) in places.iter().zip(0..) {
-        next[entry as usize] += 1;
-        key_rows[entry as usize] = row;
-    }
+    rows.each_below(rows.len, |row| {
+        next[places[row] as usize] += 1;
+        key_rows[places[row] as usize] = row as u32;
+    })?;
     let (mut start, is_word) = (0, word_key(&key.shape.ty).is_some());
-    for (index, (next, row)) in next.iter_mut().zip(key_rows).enumerate() {
-        let (entry, len) = (table.entries.at(index), std::mem::replace(next, start));
+    rows.each_below(table.entries.len, |index| {
+        let (entry, row) = (table.entries.at(index), key_rows[index]);
+        let len = std::mem::replace(&mut next[index], start);
         // SAFETY: the caller vouches for the entries, and the groups have room for every row.
         unsafe {
             // A word key is the low bytes of its locator, and has a word's room before the vector.
@@ -225,12 +241,11 @@ unsafe fn lay_out_groups(
             );
         }
         start += len;
-    }
-    for place in places {
-        next[*place as usize] += 1;
-        *place = next[*place as usize] - 1;
-    }
-    Ok(())
+    })?;
+    rows.each_below(rows.len, |row| {
+        let next = &mut next[places[row] as usize];
+        (places[row], *next) = (*next, *next + 1);
+    })
 }
 
 pub(crate) fn build(
@@ -238,11 +253,12 @@ pub(crate) fn build(
     value: &Type,
     batches: &[Batch<'static>],
     threads: usize,
+    cancellation: &Cancellation,
 ) -> Result<FrozenTable> {
     let builder = Builder::GroupMerger(key.clone(), value.clone());
     state_shape(&builder)?;
     batches.iter().try_for_each(|batch| check_batch(batch, &builder.item()))?;
-    let (rows, meter) = (Rows::new(batches, threads), Meter::new(None));
+    let (rows, meter) = (Rows::new(batches, threads, cancellation), Meter::until(cancellation));
     if rows.len > MOST_KEYS {
         return Err(too_many_keys());
     }
@@ -261,7 +277,7 @@ pub(crate) fn build(
     // SAFETY: there is room for `count` entries, and no two rows have the same place.
     unsafe {
         if !is_unique {
-            lay_out_groups(&mut table, &keys, &mut places, &meter)?;
+            lay_out_groups(&mut table, &rows, &keys, &mut places, &meter)?;
         }
         rows.each_piece(&mut places, |piece, places| {
             let (entry, place) = (table.entry(), |row: usize| places[row - piece.first_row] as usize);
@@ -286,11 +302,17 @@ pub(crate) fn build(
 
     match directory {
         Some(directory) => table.directory = directory,
-        None => table.reindex(Directory::hashed(count, &meter)?),
+        None => {
+            table.directory = Directory::hashed(count, &meter)?;
+            rows.in_steps(count, |entries| table.index(entries))?;
+        }
     }
     if table.directory.span == 0 {
-        let hashes: Vec<u64> = (0..count).map(|index| table.hash(table.locator_at(index))).collect();
-        table.directory.add_bloom_filter(&hashes, &meter)?;
+        table.directory.start_bloom_filter(count, &meter)?;
+        rows.in_steps(count, |entries| {
+            let hashes: Vec<u64> = entries.map(|index| table.hash(table.locator_at(index))).collect();
+            table.directory.add_to_bloom_filter(&hashes);
+        })?;
     }
     let has_strings = builder.item().any(&mut |ty| *ty == Type::Str);
     let _batches = if has_strings { batches.to_vec() } else { Vec::new() };

@@ -35,6 +35,7 @@ enum Live {
 
 pub(crate) struct NativeState {
     shape: Arc<Shape>,
+    has_strings: bool,
     live: Live,
     /// What a drain has begun to hand out, oldest first.
     outgoing: VecDeque<Outgoing>,
@@ -87,6 +88,7 @@ impl NativeState {
         let (shape, meter) = (state_shape(builder)?, Meter::new(None));
         Ok(NativeState {
             live: Self::empty(&shape, &meter)?,
+            has_strings: shape.ty.any(&mut |ty| *ty == Type::Str),
             shape,
             outgoing: VecDeque::new(),
             meter,
@@ -157,7 +159,7 @@ impl NativeState {
         let Live::Merger { total, strings, has_row } = &mut self.live else { return Ok(()) };
         // SAFETY: the caller vouches that the builder is there.
         unsafe {
-            if self.shape.ty.any(&mut |ty| *ty == Type::Str) {
+            if self.has_strings {
                 let mut kept = StringPool::new(&self.meter);
                 keep_strings(&record_cells(self.shape.inner(), builder), 0, &mut kept)?;
                 *strings = kept;

@@ -3,7 +3,7 @@
 //! Each native backend includes this module in its own suite.
 
 use arcweld_codegen::ssa::{Binary, Condition, Inst, Module};
-use arcweld_codegen::{MachineCode, Native, Translator};
+use arcweld_codegen::{CpuLevel, MachineCode, Native, Translator};
 use arcweld_testing::{Differential, FileTest};
 
 /// The most nodes that a shrunk program may have.
@@ -29,6 +29,10 @@ unsafe impl<T: Translator> Translator for Buggy<T> {
 
     fn lanes(&self) -> u8 {
         self.0.lanes()
+    }
+
+    fn cpu_level(&self) -> CpuLevel {
+        self.0.cpu_level()
     }
 
     fn translate(&self, module: &Module) -> Result<Box<dyn MachineCode>, String> {

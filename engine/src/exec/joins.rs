@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcweld_ir::Cancellation;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
@@ -29,6 +30,14 @@ pub struct JoinSizes {
     pub build_rows: usize,
     /// The pairs that a source row makes in the joins that have no keys.
     pub fan_out: usize,
+}
+
+struct CancelOnDrop(Cancellation);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
 }
 
 impl BuildSides {
@@ -83,10 +92,13 @@ impl BuildSides {
                 let (join, wanted) = (placed.join.clone(), live[placed.operator + 1].clone());
                 let (rows, context) = (rows.get().await?, context.clone());
                 let is_large = rows.len >= BLOCKING_ROWS;
+                // Another thread builds a large table, and would go on if the query were dropped.
+                let cancellation = Cancellation::default();
+                let _stop = CancelOnDrop(cancellation.clone());
                 let build = move || {
                     let settings = Settings::of(context.session_config().options());
                     let backend = Target::new(settings.backend, &settings).backend()?;
-                    Table::build(&join, &wanted, &rows, &*backend, &context)
+                    Table::build(&join, &wanted, &rows, &*backend, &context, &cancellation)
                 };
                 let table = if is_large {
                     let built = SpawnedTask::spawn_blocking(build).join_unwind().await;

@@ -1,8 +1,11 @@
 //! Tables that are built from columns.
 
-use arcweld_ir::{Backend, Batch, Column, ColumnType, Dict, Literal, RunOptions, Scalar, Type, Value};
+use arcweld_ir::{
+    Backend, Batch, Cancellation, Column, ColumnType, Dict, ErrorKind, Literal, RunOptions, Scalar, Type,
+    Value,
+};
 
-use super::{compile, parse};
+use super::{compile, kind_of, parse};
 use crate::cache::Cached;
 
 /// Makes the key for a number. Different numbers have different keys.
@@ -26,7 +29,8 @@ fn column(ty: &Type, values: impl Iterator<Item = Value<'static>>) -> Column<'st
     Column::from_values(ty, &values.collect::<Vec<_>>()).expect("values of the column's type")
 }
 
-/// Whatever its keys, and whether or not they repeat, a join table gives each probe just its matches.
+/// Whatever its keys, and whether or not they repeat, a join table gives each probe just its matches. Its
+/// build can be cancelled.
 pub fn join_table_finds_every_match(backend: &dyn Backend) {
     let compiler = Cached::new(backend);
     for (key, key_of) in key_shapes() {
@@ -41,7 +45,14 @@ pub fn join_table_finds_every_match(backend: &dyn Backend) {
                 ],
             };
             let batches: Vec<_> = (0..rows).collect::<Vec<_>>().chunks(401).map(batch).collect();
-            let table = backend.join_table(&key, &Type::I64, &batches, threads).expect("a table");
+            let cancellation = Cancellation::default();
+            let build = || backend.join_table(&key, &Type::I64, &batches, threads, &cancellation);
+            let table = build().expect("a table");
+            cancellation.cancel();
+            assert!(
+                rows == 0 || kind_of(build()) == Some(ErrorKind::Cancelled),
+                "a cancelled table was built"
+            );
 
             let is_unique = *table.ty() == Type::dict(key.clone(), Type::I64);
             let matches = if is_unique { "[lookup(table, k)]" } else { "lookup(table, k)" };

@@ -50,11 +50,15 @@ pub(super) struct Block<'a> {
     /// The iteration of row 0.
     pub start: Value,
     pub len: Value,
+    /// How far to prefetch: a block, or nowhere in the last one, past which lies other data.
+    rows_ahead: Value,
     inputs: RefCell<HashMap<Symbol, Input>>,
     /// The variables that the body takes from outside the loop.
     outer: HashSet<Symbol>,
     /// The variables whose strings the current kernel may take to be short.
     short_views: RefCell<HashSet<Symbol>>,
+    /// The inputs that an earlier kernel has brought into the cache for all live rows.
+    fetched: RefCell<HashSet<Symbol>>,
 }
 
 impl<'a> std::ops::Deref for Block<'a> {
@@ -76,7 +80,8 @@ impl Variables for Block<'_> {
 }
 
 impl<'a> Block<'a> {
-    pub fn new(lowering: &'a Lowering<'a>, body: &'a Body, start: Value, len: Value) -> Block<'a> {
+    pub fn new(lowering: &'a Lowering<'a>, body: &'a Body, start: Value, end: Value) -> Block<'a> {
+        let left = lowering.sub(end, start);
         let used: HashSet<_> = variables(&body.expr).collect();
         let outer = used
             .iter()
@@ -87,10 +92,12 @@ impl<'a> Block<'a> {
             lowering,
             body,
             start,
-            len,
+            len: lowering.umin(left, BLOCK_ROWS),
+            rows_ahead: lowering.select(lowering.ult(BLOCK_ROWS, left), lowering.word(BLOCK_ROWS), 0),
             inputs: RefCell::default(),
             outer,
             short_views: RefCell::default(),
+            fetched: RefCell::default(),
         };
         for (param, source) in body.sources.iter().filter(|(param, _)| used.contains(&param.symbol)) {
             let input = block.input(source);
@@ -238,13 +245,47 @@ impl<'a> Block<'a> {
         self.prefetches(opened)
     }
 
-    fn prefetches(&self, opened: Vec<(Symbol, Rc<Reader>, Option<Source>)>) -> impl Fn(Value) {
+    /// The same for one row, in a kernel that takes every row.
+    pub fn open_row_prefetches(&self, expr: &Expr) -> impl Fn(Value) {
+        let ahead = self.next_block(self.readers([expr]));
         move |row| {
-            opened
-                .iter()
-                .filter(|opened| opened.2.is_none())
-                .for_each(|opened| self.prefetch_next_block(&opened.1, row))
+            ahead.iter().for_each(|(start, stride)| self.prefetch(self.element(*start, row, *stride), 0))
         }
+    }
+
+    fn prefetches(&self, opened: Vec<(Symbol, Rc<Reader>, Option<Source>)>) -> impl Fn(Value) {
+        let ahead = self.next_block(opened);
+        move |row| ahead.iter().for_each(|(start, stride)| self.prefetch_vector(*start, *stride, row))
+    }
+
+    /// Where each contiguous input goes on after this block, and the size of its values.
+    fn next_block(&self, opened: Vec<(Symbol, Rc<Reader>, Option<Source>)>) -> Vec<(Value, usize)> {
+        let contiguous =
+            opened.iter().filter(|opened| opened.2.is_none()).filter_map(|opened| opened.1.values());
+        contiguous.map(|(start, stride)| (self.element(start, self.rows_ahead, stride), stride)).collect()
+    }
+
+    /// The address of a variable's number in the block's first row, and its size, unless it is coded or strided.
+    pub fn values_of(&self, symbol: &Symbol) -> Option<(Value, usize)> {
+        self.access(symbol).filter(|access| *access == Access::Lanes)?;
+        let Input::Contiguous { source, .. } = self.inputs.borrow().get(symbol)?.clone() else { return None };
+        self.open(&source, self.position(&source, self.start)).values()
+    }
+
+    /// Starts to load what an expression is the first to read of some listed rows.
+    pub fn fetch(&self, expr: &Expr, rows: Rows) {
+        let Rows::Listed { list, count } = rows else { return };
+        for (symbol, reader, strided) in self.readers([expr]) {
+            if let (Some((values, stride)), None) = (reader.values(), strided)
+                && !self.fetched.borrow().contains(&symbol)
+            {
+                self.call_void(callee!(bits::prefetch_rows), &[values, self.word(stride), list, count]);
+            }
+        }
+    }
+
+    pub fn note_fetched<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) {
+        self.fetched.borrow_mut().extend(exprs.into_iter().flat_map(variables).cloned());
     }
 
     /// A reader for each input, with its source if that is strided.

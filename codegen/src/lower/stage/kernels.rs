@@ -93,11 +93,14 @@ impl Block<'_> {
     /// Whether SIMD should take a block's live rows. A vector costs about what a row does, so it wins once
     /// there is a live row in each.
     pub fn is_dense(&self, mask: Mask) -> Value {
-        mask.map_or(self.truth(true), |mask| {
-            let live =
-                self.call(Ty::WORD, callee!(bits::count_rows), &[self.add(self.workspace, mask), self.len]);
-            self.ule(self.len, self.mul(live, i64::from(self.unit.machine_lanes)))
-        })
+        mask.map_or(self.truth(true), |mask| self.has_live(mask, self.unit.machine_lanes))
+    }
+
+    /// Whether at least one row in so many is live.
+    pub fn has_live(&self, mask: usize, one_in: u8) -> Value {
+        let live =
+            self.call(Ty::WORD, callee!(bits::count_rows), &[self.add(self.workspace, mask), self.len]);
+        self.ule(self.len, self.mul(live, i64::from(one_in)))
     }
 
     /// Stores a filter's values for the live rows: in SIMD if they are dense.
@@ -115,23 +118,22 @@ impl Block<'_> {
             })
         };
         self.either(is_dense, in_vectors, Val::unit);
-        self.each_row(
-            &values.expr,
-            self.live_rows(mask, self.select(is_dense, self.vector_rows(), 0)),
-            &Val::unit(),
-            store,
-        );
+        let rows = self.live_rows(mask, self.select(is_dense, self.vector_rows(), 0));
+        self.fetch(&values.expr, rows);
+        self.each_row(&values.expr, rows, &Val::unit(), store);
+        self.note_fetched([&values.expr]);
     }
 
     /// The rows from `start` on that have their bit set, if there is a mask.
     pub fn live_rows(&self, mask: Mask, start: Value) -> Rows {
         let Some(mask) = mask else { return Rows::From(start) };
         let list = self.new_list();
-        let count = self.call(
-            Ty::WORD,
-            callee!(bits::select_rows),
-            &[self.add(self.workspace, mask), start, self.len, list],
-        );
+        let select = match self.unit.has_avx512 {
+            #[cfg(target_arch = "x86_64")]
+            true => callee!(bits::compress_rows),
+            _ => callee!(bits::select_rows),
+        };
+        let count = self.call(Ty::WORD, select, &[self.add(self.workspace, mask), start, self.len, list]);
         Rows::Listed { list, count }
     }
 }
@@ -148,6 +150,7 @@ impl Block<'_> {
     }
 
     fn filter(&self, filter: &Filter, rows: Rows, list: Value) -> Rows {
+        self.fetch(&filter.expr, rows);
         let exactly = |rows| {
             let expr = self.prepare(&filter.expr, rows);
             self.list_rows(&expr, rows, list, |row| self.keeps(filter, &expr, row))
@@ -196,17 +199,18 @@ impl Block<'_> {
         self.filters(rest, Rows::Listed { list, count })
     }
 
-    fn filters(&self, filters: &[Filter], rows: Rows) -> Rows {
+    pub fn filters(&self, filters: &[Filter], rows: Rows) -> Rows {
         let groups = filters
             .chunk_by(|a, b| a.is_movable && b.is_movable)
             .flat_map(|group| group.chunks(MOST_CONJUNCTS));
         groups.fold(rows, |rows, group| {
             let list = if let Rows::Listed { list, .. } = rows { list } else { self.new_list() };
-            if let [only] = group {
-                self.filter(only, rows, list)
-            } else {
-                self.filters_in_any_order(group, rows, list)
-            }
+            let rows = match group {
+                [only] => self.filter(only, rows, list),
+                _ => self.filters_in_any_order(group, rows, list),
+            };
+            self.note_fetched(group.iter().map(|filter| &filter.expr));
+            rows
         })
     }
 

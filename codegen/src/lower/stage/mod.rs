@@ -1,6 +1,6 @@
 //! Runs a loop a block of rows at a time, as a series of small kernels.
 //!
-//! 1. The filters that vectorize run over all the block's rows, into a bit mask.
+//! 1. The filters that vectorize, and the key tests of joins, run over all the block's rows, into a bit mask.
 //! 2. Each other filter narrows a list of rows, with no branch. So a column is read only for rows still live.
 //! 3. The sink merges: in SIMD if it vectorizes and enough rows are left, and otherwise row by row, after
 //!    a SIMD kernel for its arithmetic.
@@ -13,6 +13,7 @@ mod grouping;
 mod hoist;
 mod kernels;
 mod plan;
+mod sieves;
 mod sink;
 mod vectorize;
 
@@ -46,7 +47,7 @@ impl<'a> Lowering<'a> {
         let mark = self.mark(&body.expr, ty);
         let first = Sinks { builders: builders.clone(), totals: no_totals };
         let last = self.count((start, end, BLOCK_ROWS), &first.packed(), |start, before| {
-            let block = Block::new(self, body, start, self.umin(self.sub(end, start), BLOCK_ROWS));
+            let block = Block::new(self, body, start, end);
             let before = Sinks::unpacked(&before);
             let after = block.run(&before, end);
             is_vectorized.set(after.totals.parts() != before.totals.parts());
@@ -65,7 +66,7 @@ impl Block<'_> {
         self.bind(&self.body.builder.symbol, sinks.builders.clone());
         let Plan { mut filters, sink } = Plan::new(&self.body.expr, &self.body.builder.symbol);
         let leading = self.lead_with_vectors(&mut filters);
-        let mask = (leading > 0).then(|| self.vector_filters(&filters[..leading], None));
+        let mask = self.leading_filters(&filters, leading);
         let (filters, first_row) = (&filters[leading..], self.word(0));
         let lanes = if mask.is_some() { Lanes::Masked } else { Lanes::All };
 
@@ -83,6 +84,7 @@ impl Block<'_> {
                 || sinks.packed(),
             ));
             let rows = self.live_rows(mask, self.select(is_dense, self.vector_rows(), 0));
+            self.fetch(&sink, rows);
             return Sinks { builders: self.merge_rows(&sink, rows, &sinks.builders, loop_end), ..sinks };
         }
         let hoisted =
@@ -92,6 +94,7 @@ impl Block<'_> {
             rest
         });
         let rows = self.later_filters(filters, mask);
+        self.fetch(&sink, rows);
         Sinks {
             builders: self.row_sink(
                 &self.prepare(&sink, rows),

@@ -79,15 +79,21 @@ fn conjuncts(condition: &Expr) -> Vec<Expr> {
 }
 
 impl Filter {
-    /// The dictionary and the key, if all that it does is `keyexists` of a key that is cheap to compute.
-    pub fn membership(&self) -> Option<(&Expr, Expr)> {
+    /// Its bindings and its condition, unless it stores values.
+    pub fn condition(&self) -> Option<(&[Binding], &Expr)> {
         let (bindings, results) = match self.expr.kind() {
-            Kind::Let(bindings, results) => (bindings.clone(), results),
-            _ => (Vec::new(), &self.expr),
+            Kind::Let(bindings, results) => (&bindings[..], results),
+            _ => (&[][..], &self.expr),
         };
         let [condition] = results.kind().children()[..] else { return None };
+        Some((bindings, condition))
+    }
+
+    /// The dictionary and the key, if all that it does is `keyexists` of a key that is cheap to compute.
+    pub fn membership(&self) -> Option<(&Expr, Expr)> {
+        let (bindings, condition) = self.condition()?;
         let Kind::Apply(Op::KeyExists, operands) = condition.kind() else { return None };
-        let key = build::scope(bindings, operands[1].clone());
+        let key = build::scope(bindings.to_vec(), operands[1].clone());
         (!is_worth_storing(&key)).then_some((&operands[0], key))
     }
 }

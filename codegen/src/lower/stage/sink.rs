@@ -78,7 +78,9 @@ impl Block<'_> {
 
     pub fn merge_rows(&self, sink: &Expr, rows: Rows, builders: &Val, loop_end: Value) -> Val {
         let has_inner_loop = !tail_loops(sink).is_empty();
+        let prefetch = matches!(rows, Rows::From(_)).then(|| self.open_row_prefetches(sink));
         self.each_row(sink, rows, builders, |row, builders| {
+            prefetch.iter().for_each(|prefetch| prefetch(row));
             self.bind(&self.body.builder.symbol, builders);
             let iteration = self.add(self.start, row);
             let builders = self.at_iteration(iteration, sink);

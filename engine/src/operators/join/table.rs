@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arcweld_ir::{Backend, Batch, CastMode, Column, Dict, Expr, Scalar, Type, Value};
+use arcweld_ir::{Backend, Batch, Cancellation, CastMode, Column, Dict, Expr, Scalar, Type, Value};
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{cast, filter};
@@ -86,11 +86,12 @@ impl Table {
         rows: &BuildRows,
         backend: &dyn Backend,
         context: &TaskContext,
+        cancellation: &Cancellation,
     ) -> Result<Table> {
         let stored: Vec<usize> = join.payload(wanted).into_iter().collect();
         let values = stored.iter().map(|column| Payload::new(rows, *column)).collect::<Result<Vec<_>>>()?;
         let chunks: Vec<_> = rows.chunks.iter().enumerate().collect();
-        let entries = each(&chunks, |(at, chunk)| {
+        let entries = each(&chunks, cancellation, |(at, chunk)| {
             Entries::new(join, chunk, values.iter().map(|column| &column.arrays[*at]))
         })?;
         let facts = |position: usize, data_type: &DataType| {
@@ -121,14 +122,14 @@ impl Table {
 
         let entry = Type::record([key.ty(), record(&payload)]);
         let memory = reserve(rows, &entry, context)?;
-        let batches = each(&entries, |entries| {
+        let batches = each(&entries, cancellation, |entries| {
             let batch = entries.laid_out(&key, &payload);
             batch.ok_or_else(|| internal_datafusion_err!("a build column is not of its planned type"))
         })?;
         drop(entries);
         let threads = context.session_config().target_partitions();
         let table = backend
-            .join_table(&key.ty(), &record(&payload), &batches, threads)
+            .join_table(&key.ty(), &record(&payload), &batches, threads, cancellation)
             .map_err(to_datafusion_error)?;
         memory.resize(table.bytes());
         // Strings stay in the build side's buffers.
@@ -195,7 +196,12 @@ fn narrowest(KeyFacts { ty, range }: &KeyFacts) -> Type {
     }
 }
 
-fn each<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
+fn each<T: Sync, R: Send>(
+    items: &[T],
+    cancellation: &Cancellation,
+    work: impl Fn(&T) -> Result<R> + Sync + Send,
+) -> Result<Vec<R>> {
+    let work = |item| cancellation.check().map_err(to_datafusion_error).and_then(|()| work(item));
     if items.len() < 2 * THREAD_CHUNKS {
         return items.iter().map(work).collect();
     }

@@ -1,0 +1,225 @@
+//! Tests a whole block of keys against a ranked directory, to clear the bits of rows that a join would drop.
+//!
+//! A sieve only spares work: the rows that are left still take the program's own test. So it runs when and where
+//! the counts of earlier blocks say that it pays.
+
+use arcweld_ir::{Primitive, Scalar};
+
+use super::bits::{BlockBits, count_rows};
+use super::directory::Directory;
+use super::{BLOCK_ROWS, get, with_number};
+
+/// One block in this many runs the sieve after the other filters, whatever it keeps, to count both.
+const SAMPLE_PERIOD_BLOCKS: u64 = 32;
+
+/// What the lowering knows of a sieve.
+pub(crate) struct Site {
+    /// An integer of 32 or 64 bits.
+    pub key: Scalar,
+    pub has_avx512: bool,
+}
+
+/// It lives in the workspace, and starts as zeros.
+#[repr(C)]
+pub(crate) struct Sieve {
+    /// These three are written for each block. `keys` is the address of its first row's.
+    pub directory: *const Directory,
+    pub keys: *const u8,
+    pub rows: usize,
+    blocks: u64,
+    /// The rows that it keeps of a whole block, and that the filters before it keep, when last counted.
+    kept: usize,
+    kept_by_others: usize,
+    has_run: bool,
+}
+
+impl Sieve {
+    fn is_sampling(&self) -> bool {
+        self.blocks.is_multiple_of(SAMPLE_PERIOD_BLOCKS)
+    }
+
+    /// Reading every key beats fetching those of `live` rows one by one.
+    unsafe fn can_pay(&self, live: usize) -> bool {
+        // SAFETY: the module's contract.
+        let span = unsafe { (*self.directory).span };
+        (1..1 << 31).contains(&span) && 6 * live >= self.rows
+    }
+
+    unsafe fn run(&mut self, site: &Site, mask: &mut BlockBits) {
+        let mut found = [0; BLOCK_ROWS / 64];
+        // SAFETY: the module's contract; and the site has AVX-512 only if the CPU has.
+        unsafe {
+            let (directory, mut done) = (&*self.directory, 0);
+            #[cfg(target_arch = "x86_64")]
+            if site.has_avx512 {
+                done = avx512::find(directory, site.key, self.keys, self.rows, &mut found);
+            }
+            find(directory, site.key, self.keys, done..self.rows, &mut found);
+        }
+        mask.iter_mut().zip(found).for_each(|(live, found)| *live &= found);
+        (self.kept, self.has_run) = (count_rows(&found, self.rows), true);
+    }
+}
+
+/// Sets the bit of each of these rows whose key is there.
+unsafe fn find(
+    directory: &Directory,
+    key: Scalar,
+    keys: *const u8,
+    rows: std::ops::Range<usize>,
+    found: &mut BlockBits,
+) {
+    with_number!(key, T => for row in rows {
+        // SAFETY: the module's contract.
+        let key = unsafe { get::<T>(keys.add(row * size_of::<T>())) }.literal_bits() as u64;
+        found[row / 64] |= u64::from(directory.has_rank(key)) << (row % 64);
+    });
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx512 {
+    use std::arch::x86_64::*;
+
+    use arcweld_ir::Scalar;
+
+    use crate::runtime::bits::BlockBits;
+    use crate::runtime::directory::{Directory, WINDOW_WORDS};
+    use crate::runtime::{BLOCK_ROWS, prefetch};
+
+    /// As [`super::find`], for the rows that fill whole vectors, whose count it gives.
+    #[target_feature(enable = "avx512f")]
+    pub unsafe fn find(
+        directory: &Directory,
+        key: Scalar,
+        keys: *const u8,
+        rows: usize,
+        found: &mut BlockBits,
+    ) -> usize {
+        let words = directory.ranks();
+        let last_window = (words.len() - WINDOW_WORDS) as u32;
+        let (base, span) =
+            (_mm512_set1_epi64(directory.base as i64), _mm512_set1_epi64(directory.span as i64));
+        let low_halves = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+        let stride = key.bytes();
+        let positions_at = |row: usize| {
+            let address = keys.wrapping_add(row * stride);
+            prefetch(address.wrapping_add(BLOCK_ROWS * stride));
+            // SAFETY: the caller vouches for the keys of all rows.
+            let keys = unsafe {
+                match key {
+                    Scalar::I32 => _mm512_cvtepi32_epi64(_mm256_loadu_si256(address.cast())),
+                    Scalar::U32 => _mm512_cvtepu32_epi64(_mm256_loadu_si256(address.cast())),
+                    _ => _mm512_loadu_si512(address.cast()),
+                }
+            };
+            _mm512_min_epu64(_mm512_sub_epi64(keys, base), span)
+        };
+        let found: &mut [u16] = bytemuck::cast_slice_mut(found);
+        for (found, row) in found[..rows / 16].iter_mut().zip((0..).step_by(16)) {
+            let positions = _mm512_permutex2var_epi32(positions_at(row), low_halves, positions_at(row + 8));
+            let indexes = _mm512_srli_epi32::<5>(positions);
+            // Clustered keys, and those of a short range, find their words in two registers.
+            let first = (_mm512_cvtsi512_si32(indexes) as u32).saturating_sub(2).min(last_window);
+            let offsets = _mm512_sub_epi32(indexes, _mm512_set1_epi32(first as i32));
+            let is_clustered = _mm512_cmpge_epu32_mask(offsets, _mm512_set1_epi32(WINDOW_WORDS as i32)) == 0;
+            // SAFETY: the window lies within the words, as does the word of any position up to the span.
+            let bits = unsafe {
+                if is_clustered {
+                    let window = words.as_ptr().add(first as usize).cast::<__m512i>();
+                    let (low, high) = (_mm512_loadu_si512(window), _mm512_loadu_si512(window.add(1)));
+                    _mm512_permutex2var_epi32(low, _mm512_slli_epi32::<1>(offsets), high)
+                } else {
+                    _mm512_i32gather_epi32::<8>(indexes, words.as_ptr().cast())
+                }
+            };
+            *found = _mm512_test_epi32_mask(_mm512_rorv_epi32(bits, positions), _mm512_set1_epi32(1));
+        }
+        rows / 16 * 16
+    }
+}
+
+/// Runs ahead of the other filters, if it keeps few rows, and fewer than they do.
+pub(crate) unsafe extern "C" fn sieve_first(sieve: &mut Sieve, site: &Site, mask: &mut BlockBits) {
+    let is_best = !sieve.is_sampling() && 8 * sieve.kept <= sieve.rows && sieve.kept < sieve.kept_by_others;
+    // SAFETY: the module's contract.
+    unsafe {
+        if is_best && sieve.can_pay(count_rows(mask, sieve.rows)) {
+            sieve.run(site, mask);
+        }
+    }
+}
+
+/// Runs after them, unless it has run or keeps most rows.
+pub(crate) unsafe extern "C" fn sieve_last(sieve: &mut Sieve, site: &Site, mask: &mut BlockBits) {
+    if !sieve.has_run {
+        sieve.kept_by_others = count_rows(mask, sieve.rows);
+        let drops_enough = sieve.is_sampling() || 2 * sieve.kept <= sieve.rows;
+        // SAFETY: the module's contract.
+        unsafe {
+            if drops_enough
+                && sieve.can_pay(if sieve.is_sampling() { sieve.rows } else { sieve.kept_by_others })
+            {
+                sieve.run(site, mask);
+            }
+        }
+    }
+    (sieve.blocks, sieve.has_run) = (sieve.blocks + 1, false);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::CpuLevel;
+    use crate::runtime::directory::KeyRange;
+    use crate::runtime::memory::Meter;
+
+    fn check<T: Primitive + Copy>(key: Scalar, stored: &[i64], keys: &[T]) {
+        let words: Vec<u64> = stored.iter().map(|key| *key as u64).collect();
+        let range = words.iter().fold(KeyRange::EMPTY, |range, key| range.with(*key));
+        let (directory, _) = Directory::ranked(range, &words, &Meter::new(None)).unwrap();
+        let mut expected = [0; BLOCK_ROWS / 64];
+        for (row, key) in keys.iter().enumerate().filter(|(row, _)| row % 64 != 3) {
+            expected[row / 64] |= u64::from(stored.contains(&(key.literal_bits() as i64))) << (row % 64);
+        }
+        assert_ne!(count_rows(&expected, keys.len()), 0);
+        for has_avx512 in [false, CpuLevel::Host.has_avx512()] {
+            let (keys, rows) = (keys.as_ptr().cast(), keys.len());
+            let mut sieve = Sieve {
+                directory: &directory,
+                keys,
+                rows,
+                blocks: 0,
+                kept: 0,
+                kept_by_others: 0,
+                has_run: false,
+            };
+            let mut mask = [!(1 << 3); BLOCK_ROWS / 64];
+            // SAFETY: the keys are of this type, and outlive the call.
+            unsafe { sieve_last(&mut sieve, &Site { key, has_avx512 }, &mut mask) };
+            assert_eq!(mask, expected, "{key}, AVX-512: {has_avx512}");
+        }
+    }
+
+    #[test]
+    fn it_keeps_the_live_rows_whose_keys_are_there() {
+        for (stride, rows) in [(1, BLOCK_ROWS as i64), (3, 1001), (7919, 1024), (7919, 15)] {
+            let scattered = |first: i64| (0..rows).map(move |row| first + row * stride % 50_000);
+            for first in [-20_000, 0, i64::from(u32::MAX) - 60_000, i64::MAX - 60_000] {
+                for count in [1, 20, 200] {
+                    let stored: Vec<i64> = scattered(first).skip(5).step_by(4).take(count).collect();
+                    check(
+                        Scalar::I64,
+                        &stored,
+                        &scattered(first).chain([i64::MIN]).skip(1).collect::<Vec<_>>(),
+                    );
+                    if let Ok(keys) = scattered(first).map(i32::try_from).collect::<Result<Vec<_>, _>>() {
+                        check(Scalar::I32, &stored, &keys);
+                    }
+                    if let Ok(keys) = scattered(first).map(u32::try_from).collect::<Result<Vec<_>, _>>() {
+                        check(Scalar::U32, &stored, &keys);
+                    }
+                }
+            }
+        }
+    }
+}
