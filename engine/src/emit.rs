@@ -52,14 +52,10 @@ pub fn emit<S: Sink>(
     let (iters, element) = iterate(&rows, &columns);
     let fields = (0..columns.len())
         .map(|field| if columns.len() == 1 { element.var() } else { element.var().field(field) });
-    let mut row: Row = assumptions
-        .columns()
-        .zip(fields)
-        .map(|((at, _), value)| (at, assumptions.operand(at, value)))
-        .collect();
-
     let index = Param::new("i", Type::I64);
     let mut body = Body::new(index.clone(), tables);
+    let read = assumptions.columns().zip(fields);
+    let mut row: Row = read.map(|((at, _), value)| (at, assumptions.operand(at, value, &mut body))).collect();
     body.most_rows = pipeline.operators.iter().fold(None, |rows, operator| operator.most_rows(rows));
     let mut counters_passed = Vec::new();
     for (operator, wanted) in pipeline.operators.iter().zip(&pipeline.live_columns(sink)[1..]) {

@@ -21,6 +21,7 @@ mod join_order;
 mod limits;
 mod operators;
 mod plan;
+mod planning;
 mod projector;
 mod session;
 mod settings;

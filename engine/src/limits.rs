@@ -4,7 +4,10 @@
 //! long, which it clones, hashes and drops by recursion.
 
 use datafusion::common::{Result, plan_err};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::DFParserBuilder;
+use datafusion::sql::sqlparser::dialect::{GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::keywords::Keyword::{CASE, END, EXCEPT, INTERSECT, JOIN, MINUS, UNION, WHEN};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
@@ -14,12 +17,36 @@ pub const STACK_BYTES: usize = 64 << 20;
 const MAX_CHAIN_TOKENS: usize = 10_000;
 const MAX_COMBINED_QUERIES: usize = 2_000;
 
+/// Plans one statement that is within the limits.
+pub async fn plan_sql(state: &SessionState, sql: &str) -> Result<LogicalPlan> {
+    let options = &state.config_options().sql_parser;
+    // A long text is tokenized once, for both the check and the parser. DataFusion words any other error.
+    let parse = || {
+        let dialect = dialect_from_str(options.dialect).filter(|_| sql.len() > MAX_CHAIN_TOKENS)?;
+        let tokens = Tokenizer::new(&*dialect, sql).tokenize_with_location().ok()?;
+        if let Err(refusal) = check_tokens(tokens.iter().map(|spanned| &spanned.token)) {
+            return Some(Err(refusal));
+        }
+        let parser = DFParserBuilder::new(tokens).with_dialect(&*dialect);
+        let parser = parser.with_recursion_limit(options.recursion_limit.get()).build();
+        let mut statements = parser.and_then(|mut parser| parser.parse_statements()).ok()?;
+        statements.pop_front().filter(|_| statements.is_empty()).map(Ok)
+    };
+    match parse() {
+        Some(statement) => state.statement_to_plan(statement?).await,
+        None => state.create_logical_plan(sql).await,
+    }
+}
+
 pub fn check_sql_size(sql: &str) -> Result<()> {
     if sql.len() <= MAX_CHAIN_TOKENS {
         return Ok(());
     }
     // The parser gives the error for a bad token.
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default();
+    check_tokens(Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default().iter())
+}
+
+fn check_tokens<'a>(tokens: impl Iterator<Item = &'a Token>) -> Result<()> {
     let (mut chain, mut combined) = (0, 0);
     // The length of the chain at each open bracket or CASE.
     let mut outer = Vec::new();

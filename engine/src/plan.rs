@@ -31,6 +31,8 @@ pub struct Pipeline {
     pub source_schema: SchemaRef,
     /// The stock operator that the source stands for.
     pub planned_source: StockNode,
+    /// Whether the source ends with rows that an outer join has padded with nulls.
+    pub ends_in_nulls: bool,
     pub lanes: Lanes,
     /// The operators between the source and the sink, in the order that rows pass them.
     pub operators: Vec<Box<dyn Operator>>,

@@ -11,7 +11,8 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use crate::exec::AnalyzePlanner;
 use crate::import::ExpandDistinct;
 use crate::join_order::OrderJoins;
-use crate::limits::check_sql_size;
+use crate::limits::plan_sql;
+use crate::planning::DistinctKeys;
 use crate::tiers::CountersFunction;
 use crate::{BackendChoice, CutStages, Settings, corrections, tables};
 
@@ -34,6 +35,7 @@ impl WithArcweld for SessionStateBuilder {
         if let Some(rule) = rules.iter_mut().find(|rule| OrderJoins::replaces(rule.as_ref())) {
             *rule = Arc::new(OrderJoins::default());
         }
+        DistinctKeys::install(&mut self.optimizer().get_or_insert_default().rules);
         let planner = AnalyzePlanner(self.query_planner().take());
         corrections::install(self)
             .with_optimizer_rule(Arc::new(ExpandDistinct))
@@ -68,6 +70,5 @@ pub fn session_with(
 /// [`PackedTable`](crate::PackedTable), and that a statement too large for a stack of
 /// [`STACK_BYTES`](crate::STACK_BYTES) is refused.
 pub async fn sql(ctx: &SessionContext, statement: &str) -> Result<DataFrame> {
-    check_sql_size(statement)?;
-    tables::execute(ctx, ctx.state().create_logical_plan(statement).await?).await
+    tables::execute(ctx, plan_sql(&ctx.state(), statement).await?).await
 }

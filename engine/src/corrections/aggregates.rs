@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::functions_aggregate::min_max::{Max, Min};
@@ -62,7 +62,8 @@ fn correct(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     if is_wrong {
         *function = Corrected::of(function);
     }
-    Ok(Transformed::new_transformed(expr, is_wrong))
+    // Such calls do not nest.
+    Ok(Transformed::new(expr, is_wrong, TreeNodeRecursion::Jump))
 }
 
 /// A stock function under its own name, with a decimal sum that is 256 bits wide until its end, and grouped float

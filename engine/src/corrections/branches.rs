@@ -11,7 +11,8 @@ use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, lit};
 use super::rewrite::{Correction, node_has, rewrite_expressions};
 use crate::fallible::can_fail;
 
-pub const KEEP_BRANCHES: Correction = Correction { name: "arcweld_keep_branches", concerns, correct };
+pub const KEEP_BRANCHES: Correction =
+    Correction { name: "arcweld_keep_branches", concerns, applies, correct };
 
 fn concerns(expr: &Expr) -> bool {
     match expr {
@@ -19,6 +20,10 @@ fn concerns(expr: &Expr) -> bool {
         Expr::ScalarFunction(call) => matches!(call.name(), "coalesce" | "nvl" | "nvl2"),
         _ => false,
     }
+}
+
+fn applies(expr: &Expr, schema: &DFSchema) -> bool {
+    as_case(expr, schema).is_some_and(|case| has_guarded_failure(&case, schema))
 }
 
 fn correct(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {

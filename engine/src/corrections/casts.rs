@@ -15,7 +15,8 @@ use super::rewrite::{Correction, rewrite_expressions};
 use crate::columns::value_type;
 use crate::fallible::{drops_digits, is_widening};
 
-pub const KEEP_CASTS: Correction = Correction { name: "arcweld_keep_casts", concerns, correct };
+pub const KEEP_CASTS: Correction =
+    Correction { name: "arcweld_keep_casts", concerns, applies: changes_values, correct };
 
 /// The types that DataFusion moves a literal between.
 fn is_exact(data_type: &DataType) -> bool {

@@ -15,7 +15,8 @@ use datafusion::logical_expr::{
 
 use super::rewrite::{Correction, node_has, plan_has, rewrite_expressions};
 
-pub const THREE_VALUED_IN: Correction = Correction { name: "arcweld_three_valued_in", concerns, correct };
+pub const THREE_VALUED_IN: Correction =
+    Correction { name: "arcweld_three_valued_in", concerns, applies: |_, _| true, correct };
 
 /// A subquery is planned up to three times, and so are those inside it.
 const MAX_REPEATED_OPERATORS: usize = 2_000;

@@ -1,5 +1,6 @@
 //! What the corrections of the logical plan share.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
@@ -22,12 +23,24 @@ pub struct Correction {
     pub name: &'static str,
     /// A quick test for the expressions that it may change. Most plans have none.
     pub concerns: fn(&Expr) -> bool,
+    /// A closer test of those, by their types. A rewrite formats the name of each expression, which takes far longer.
+    pub applies: fn(&Expr, &DFSchema) -> bool,
     pub correct: fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>,
+}
+
+impl Correction {
+    fn applies_to(&self, plan: &LogicalPlan) -> Result<bool> {
+        let in_node = |node: &LogicalPlan| {
+            let schema = LazyCell::new(|| merge_schema(&node.inputs()));
+            node_has(node, |expr| (self.concerns)(expr) && (self.applies)(expr, &schema)).map(until)
+        };
+        Ok(plan.apply_with_subqueries(in_node)? == TreeNodeRecursion::Stop)
+    }
 }
 
 impl AnalyzerRule for Correction {
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        if is_off(config) || !plan_has(&plan, self.concerns)? {
+        if is_off(config) || !self.applies_to(&plan)? {
             return Ok(plan);
         }
         // A corrected expression may be nullable where the first was not.
@@ -75,7 +88,7 @@ fn until(is_found: bool) -> TreeNodeRecursion {
 }
 
 /// Whether the test holds of any part of a node's own expressions.
-pub fn node_has(node: &LogicalPlan, test: fn(&Expr) -> bool) -> Result<bool> {
+pub fn node_has(node: &LogicalPlan, test: impl Fn(&Expr) -> bool) -> Result<bool> {
     Ok(node.apply_expressions(|expr| expr.apply(|part| Ok(until(test(part)))))? == TreeNodeRecursion::Stop)
 }
 

@@ -1,11 +1,15 @@
 //! What a pipeline's code takes for granted about the columns that it reads.
 
-use arcweld_ir::{ColumnType, Expr};
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use std::collections::BTreeMap;
+
+use arcweld_ir::{ColumnType, Expr, Type};
+use datafusion::arrow::array::{Array, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::common::{Result, internal_datafusion_err};
 
+use super::dictionaries::Entries;
 use crate::columns::column_type;
+use crate::emit::Body;
 use crate::expr::{Operand, SqlExpr};
 use crate::operators::Sink;
 use crate::plan::{Columns, Pipeline, columns_of};
@@ -16,7 +20,7 @@ const MAX_FAILURES: usize = 3;
 /// A decimal's width is assumed in whole bytes, so that similar data shares its code.
 const WIDTH_STEP_BITS: u32 = 8;
 
-/// That columns have no nulls and decimals are small, until a batch shows otherwise. They only ever get weaker.
+/// That columns have no nulls, decimals are small and dictionaries stay the same, until a batch shows otherwise. They only ever get weaker.
 /// Each batch is checked itself, so statistics that are wrong can do no harm.
 #[derive(Clone)]
 pub struct Assumptions {
@@ -25,6 +29,7 @@ pub struct Assumptions {
     /// For some columns of 128-bit decimals, the bits that their values fit, sign included.
     widths: Vec<(usize, u32)>,
     width_failures: usize,
+    dictionaries: BTreeMap<usize, Entries>,
 }
 
 impl Assumptions {
@@ -35,19 +40,28 @@ impl Assumptions {
             let data_type = schema.field(*column).data_type();
             let ty =
                 column_type(data_type).ok_or_else(|| internal_datafusion_err!("cannot read {data_type}"))?;
-            Ok((*column, ty))
+            // A state that is all but complete would have to move to other code.
+            Ok((
+                *column,
+                ColumnType { nullable: pipeline.ends_in_nulls && schema.field(*column).is_nullable(), ..ty },
+            ))
         };
         let is_wide =
             |column: &&usize| matches!(schema.field(**column).data_type(), DataType::Decimal128(..));
         let operands = decimal_operands(pipeline, sink);
         let widths =
             operands.intersection(read).filter(is_wide).map(|column| (*column, WIDTH_STEP_BITS)).collect();
-        let columns = read.iter().map(assume).collect::<Result<_>>()?;
-        Ok(Assumptions { columns, failures: 0, widths, width_failures: 0 })
+        let columns: Vec<(usize, ColumnType)> = read.iter().map(assume).collect::<Result<_>>()?;
+        let coded = columns.iter().filter(|(_, ty)| ty.codes.is_some() && ty.element() == Type::Str);
+        let dictionaries = coded.map(|(column, _)| (*column, Entries::Unknown)).collect();
+        Ok(Assumptions { columns, failures: 0, widths, width_failures: 0, dictionaries })
     }
 
-    /// A column's `value`, with what is assumed of its range.
-    pub fn operand(&self, column: usize, value: Expr) -> Operand {
+    /// A column's value, from the element that is read, with what is assumed of it.
+    pub fn operand(&self, column: usize, value: Expr, body: &mut Body) -> Operand {
+        if let Some(entries) = self.dictionaries.get(&column) {
+            return entries.string(value, body);
+        }
         match self.widths.iter().find(|(known, _)| *known == column) {
             Some((_, bits)) => Operand::from(value).within(-1 << (bits - 1), (1 << (bits - 1)) - 1),
             None => value.into(),
@@ -56,11 +70,24 @@ impl Assumptions {
 
     /// The position and the type of each column that is read.
     pub fn columns(&self) -> impl Iterator<Item = (usize, ColumnType)> {
-        self.columns.iter().copied()
+        let read_as = |&(column, ty): &(usize, ColumnType)| {
+            (column, self.dictionaries.get(&column).map_or(ty, |entries| entries.column_type(ty)))
+        };
+        self.columns.iter().map(read_as)
+    }
+
+    /// The array that is read for each of those.
+    pub fn arrays<'a>(&self, batch: &'a RecordBatch) -> impl Iterator<Item = &'a dyn Array> {
+        self.columns.iter().map(|(column, _)| {
+            let array = batch.column(*column).as_ref();
+            self.dictionaries.get(column).map_or(array, |entries| entries.array(array))
+        })
     }
 
     pub fn hold_for(&self, batch: &RecordBatch) -> bool {
-        self.nulls_hold_for(batch) && self.widths.iter().all(|(column, bits)| width(batch, *column) <= *bits)
+        self.dictionaries.iter().all(|(column, entries)| entries.hold_for(batch.column(*column)))
+            && self.nulls_hold_for(batch)
+            && self.widths.iter().all(|(column, bits)| width(batch, *column) <= *bits)
     }
 
     fn nulls_hold_for(&self, batch: &RecordBatch) -> bool {
@@ -69,6 +96,8 @@ impl Assumptions {
 
     /// Makes them hold for `batch`.
     pub fn weaken_for(&mut self, batch: &RecordBatch) {
+        self.dictionaries.iter_mut().for_each(|(column, entries)| entries.weaken_for(batch.column(*column)));
+
         let known = self.widths.clone();
         for (column, bits) in &mut self.widths {
             *bits = width(batch, *column).next_multiple_of(WIDTH_STEP_BITS).max(*bits);

@@ -1,6 +1,8 @@
 //! `ArcweldExec`, the DataFusion operator that runs a stage.
 
 mod assumptions;
+mod coalesce;
+mod dictionaries;
 mod explain;
 mod fallback;
 mod joins;
@@ -8,6 +10,7 @@ mod kernel;
 mod morsels;
 mod profile;
 mod router;
+mod shared;
 mod stock;
 mod streams;
 mod twin;
@@ -30,6 +33,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
 pub(crate) use self::assumptions::Assumptions;
+pub(crate) use self::coalesce::coalesce;
 pub(crate) use self::explain::AnalyzePlanner;
 pub(crate) use self::fallback::FallbackExec;
 use self::joins::BuildSides;
@@ -37,6 +41,7 @@ pub(crate) use self::kernel::{Kernel, Kernels, Merge, Times, Variables};
 use self::morsels::{Morsels, WhenPending};
 use self::profile::Profile;
 use self::router::Router;
+pub(crate) use self::shared::{Replay, SharedExec};
 use self::stock::FeedExec;
 pub(crate) use self::stock::run_stock;
 pub(crate) use self::streams::{Batches, Eventually, Producer, batch_of, deferred, in_order, in_parallel};
@@ -53,7 +58,8 @@ pub struct ArcweldExec {
     counts: RowCounts,
     profiles: Vec<Arc<Mutex<Profile>>>,
     metrics: ExecutionPlanMetricsSet,
-    /// The partitions of the current run that have not been asked for yet.
+    /// The partitions of the current run that have not been asked for yet. They keep the work that all share alive
+    /// until the plan is dropped, since a parent may still ask for one after it has dropped the others.
     unclaimed: Mutex<Vec<Option<Batches>>>,
 }
 

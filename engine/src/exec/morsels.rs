@@ -34,6 +34,8 @@ pub enum WhenPending {
     TryOthers,
 }
 
+/// Each has cache lines of its own, as each is mostly read by one thread.
+#[repr(align(128))]
 struct Partition {
     batches: Mutex<Batches>,
     has_ended: AtomicBool,

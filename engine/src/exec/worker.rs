@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use arcweld_ir::{Batch, Cursor, Executable, Partition, Progress, State, StepLimits, Value};
+use arcweld_ir::{Batch, Cursor, Partition, Progress, State, StepLimits, Value};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
@@ -37,8 +37,7 @@ pub enum Work<S: Sink> {
 /// A batch of the source, and the variant that is to run it.
 pub struct Morsel<S: Sink> {
     pub batch: RecordBatch,
-    variant: Arc<Variant<S>>,
-    executable: Arc<dyn Executable>,
+    lease: Arc<Lease<S>>,
     cursor: Cursor,
 }
 
@@ -47,7 +46,7 @@ pub struct Worker<S: Sink> {
     router: Arc<Router<S>>,
     morsels: Morsels,
     count: usize,
-    lease: Option<Lease<S>>,
+    lease: Option<Arc<Lease<S>>>,
     usage: Usage,
     /// `None` once the worker has no more use for it.
     twin: Option<Arc<Twin>>,
@@ -158,7 +157,7 @@ impl<S: Sink> Worker<S> {
                 && self.usage.batches < lease.batches
                 && lease.variant.assumptions.hold_for(&batch)
             {
-                return Ok(Some(Work::Compiled(lease.morsel(batch))));
+                return Ok(Some(Work::Compiled(Morsel::new(lease, batch))));
             }
             self.end_lease();
             match self.router.route(&batch, joins).await {
@@ -176,15 +175,16 @@ impl<S: Sink> Worker<S> {
         morsel: &Morsel<S>,
     ) -> Result<&'a mut Instance<S>> {
         let start = Instant::now();
-        let Morsel { batch, variant, executable, cursor } = morsel;
+        let Morsel { batch, lease, cursor } = morsel;
+        let (variant, executable) = (&lease.variant, &lease.tier.executable);
         let instance = match instance {
             Some(instance) => instance,
             None => instance.insert(Instance::new(variant)?),
         };
         let mut arguments = Vec::with_capacity(1 + batch.num_columns() + variant.parameters.len());
         arguments.push(Value::from(batch.num_rows() as i64));
-        for (column, _) in variant.assumptions.columns() {
-            arguments.push(to_column(batch.column(column)).map_err(to_datafusion_error)?.into());
+        for array in variant.assumptions.arrays(batch) {
+            arguments.push(to_column(array).map_err(to_datafusion_error)?.into());
         }
         arguments.extend_from_slice(&variant.parameters[..variant.parameters.len() - self.rebound.len()]);
         arguments.extend_from_slice(&self.rebound);
@@ -192,8 +192,7 @@ impl<S: Sink> Worker<S> {
         let mut cursor = cursor.clone();
         let progress = executable.step(&mut instance.states, &arguments, &mut cursor, self.limits(batch));
         if progress.map_err(to_datafusion_error)? != Progress::Done {
-            let (batch, variant, executable) = (batch.clone(), variant.clone(), executable.clone());
-            self.paused = Some(Morsel { batch, variant, executable, cursor });
+            self.paused = Some(Morsel { cursor, ..Morsel::new(lease, batch.clone()) });
         }
         if self.router.counts == RowCounts::Kept {
             let rows_out = instance.take_rows_out(new_rows)?;
@@ -202,6 +201,7 @@ impl<S: Sink> Worker<S> {
         self.usage.batches += usize::from(new_rows > 0);
         self.usage.rows += new_rows;
         self.usage.time += start.elapsed();
+        variant.code.give_way_to_compile();
         Ok(instance)
     }
 
@@ -220,7 +220,7 @@ impl<S: Sink> Worker<S> {
 
     fn begin(&mut self, lease: Lease<S>, batch: RecordBatch) -> Work<S> {
         self.twin.take_if(|_| self.router.stays_on_code());
-        Work::Compiled(self.lease.insert(lease).morsel(batch))
+        Work::Compiled(Morsel::new(self.lease.insert(Arc::new(lease)), batch))
     }
 
     fn end_lease(&mut self) {
@@ -252,14 +252,9 @@ impl<S: Sink> Worker<S> {
     }
 }
 
-impl<S: Sink> Lease<S> {
-    fn morsel(&self, batch: RecordBatch) -> Morsel<S> {
-        Morsel {
-            batch,
-            variant: self.variant.clone(),
-            executable: self.tier.executable.clone(),
-            cursor: Cursor::default(),
-        }
+impl<S: Sink> Morsel<S> {
+    fn new(lease: &Arc<Lease<S>>, batch: RecordBatch) -> Morsel<S> {
+        Morsel { batch, lease: lease.clone(), cursor: Cursor::default() }
     }
 }
 
@@ -305,7 +300,7 @@ impl<S: Sink> Instance<S> {
 
     /// Whether the morsel's code works on these states.
     pub fn takes(&self, morsel: &Morsel<S>) -> bool {
-        self.runs(&morsel.variant)
+        self.runs(&morsel.lease.variant)
     }
 
     pub fn layout(&self) -> &S::Layout {

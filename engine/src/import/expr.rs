@@ -109,7 +109,7 @@ impl Importer<'_> {
         let args: Option<Vec<SqlExpr>> = children.iter().cloned().collect();
         let data_type = match (expr.downcast_ref::<BinaryExpr>(), args.as_deref()) {
             (Some(binary), Some([left, right])) => {
-                BinaryTypeCoercer::new(left.data_type(), binary.op(), right.data_type()).get_result_type()?
+                result_type(left.data_type(), binary.op(), right.data_type())?
             }
             (None, Some([arg])) if takes_type_from_args => arg.data_type().clone(),
             _ => expr.data_type(self.schema)?,
@@ -199,6 +199,14 @@ impl Importer<'_> {
             })
         }))
     }
+}
+
+fn result_type(left: &DataType, op: &Operator, right: &DataType) -> Result<DataType, DataFusionError> {
+    // DataFusion finds the type of arithmetic by running its kernel on empty arrays.
+    if op.is_numerical_operators() && left == right && (left.is_integer() || left.is_floating()) {
+        return Ok(left.clone());
+    }
+    BinaryTypeCoercer::new(left, op, right).get_result_type()
 }
 
 /// The parts of a `Date32` plus or minus an `Int64` of seconds that is cast to a duration and then an interval.

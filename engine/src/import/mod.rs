@@ -5,6 +5,7 @@ pub mod expr;
 mod join;
 mod ordered;
 mod pipeline;
+mod repeats;
 mod routing;
 
 use std::sync::Arc;
@@ -25,7 +26,7 @@ pub use self::aggregate::ExpandDistinct;
 use self::pipeline::Draft;
 use self::routing::{Routing, is_by_lost_column};
 use crate::Settings;
-use crate::exec::{ArcweldExec, FallbackExec};
+use crate::exec::{ArcweldExec, FallbackExec, SharedExec};
 use crate::expr::Unsupported;
 use crate::plan::{Source, Stage, StockNode};
 
@@ -38,7 +39,7 @@ impl PhysicalOptimizerRule for CutStages {
         if !Settings::of(config).backend.compiles()? {
             return Ok(plan);
         }
-        let staged = cut(&ordered::limit_groups(plan.clone())?, Routing::Free)?;
+        let staged = cut(&repeats::share_repeats(ordered::limit_groups(plan.clone())?)?, Routing::Free)?;
         if Arc::ptr_eq(&staged, &plan) { Ok(plan) } else { SanityCheckPlan::new().optimize(staged, config) }
     }
 
@@ -55,6 +56,13 @@ impl PhysicalOptimizerRule for CutStages {
 fn cut(plan: &StockNode, routing: Routing) -> Result<StockNode> {
     if plan.is::<FallbackExec>() {
         return Ok(plan.clone());
+    }
+    if let Some(shared) = plan.downcast_ref::<SharedExec>() {
+        // The copies must agree on where each row is, whatever their parents need.
+        let input = cut(&shared.input, Routing::Free)?;
+        let is_routed = is_hashed(&input);
+        let shared = Arc::new(SharedExec { input, replay: shared.replay.clone() });
+        return if is_routed || !is_hashed(plan) { Ok(shared) } else { routed(shared, plan, routing) };
     }
     with_stack(|| match pipeline::import(plan) {
         Ok(Some(draft)) => fuse(plan, draft, routing),
@@ -76,7 +84,6 @@ fn fuse(root: &StockNode, draft: Draft, routing: Routing) -> Result<StockNode> {
     let planned_input = draft.input().clone();
     let needed = if draft.chain.moves_rows() { Routing::Free } else { routing };
     let input = cut(&planned_input, draft.chain.replaced.iter().rev().fold(needed, Routing::below_fused))?;
-    let is_hashed = |plan: &StockNode| matches!(plan.output_partitioning(), Partitioning::Hash(..));
     let loses_routing = draft.chain.moves_rows() || is_hashed(&planned_input) != is_hashed(&input);
 
     let (mut stage, mut inputs, source) = match input.downcast_ref::<ArcweldExec>() {
@@ -103,7 +110,16 @@ fn fuse(root: &StockNode, draft: Draft, routing: Routing) -> Result<StockNode> {
     }
     let unknown = Partitioning::UnknownPartitioning(planned.partition_count());
     let properties = PlanProperties::clone(root.properties()).with_partitioning(unknown);
-    let stage = Arc::new(ArcweldExec::new(stage, inputs, Arc::new(properties)));
+    routed(Arc::new(ArcweldExec::new(stage, inputs, Arc::new(properties))), root, routing)
+}
+
+fn is_hashed(plan: &StockNode) -> bool {
+    matches!(plan.output_partitioning(), Partitioning::Hash(..))
+}
+
+/// The rows of `stage`, in the partitions where `planned` had them if its parent relies on that.
+fn routed(stage: StockNode, planned: &StockNode, routing: Routing) -> Result<StockNode> {
+    let planned = planned.output_partitioning();
     Ok(match routing {
         Routing::Free => stage,
         Routing::Relied if is_by_lost_column(planned) => stage,

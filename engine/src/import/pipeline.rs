@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
+use datafusion::common::JoinType;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -44,6 +45,9 @@ impl Draft {
         Pipeline {
             source,
             source_schema: input.schema(),
+            ends_in_nulls: input
+                .downcast_ref::<HashJoinExec>()
+                .is_some_and(|join| matches!(join.join_type(), JoinType::Left | JoinType::Full)),
             planned_source: input,
             lanes,
             operators,

@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use arcweld_ir::{Builder, CastMode, Column, Expr, Partition, Scalar, build};
-use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{DataFusionError, Result};
-use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
-use futures::TryStreamExt;
+use datafusion::common::Result;
 
 use super::{Operator, Sink};
 use crate::columns::{scalar_of, to_array};
 use crate::emit::{Body, Row};
-use crate::exec::{Batches, Instance, Morsel, Producer, Work, Worker, batch_of};
+use crate::exec::{Batches, Instance, Morsel, Producer, Work, Worker, batch_of, coalesce};
 use crate::expr::{Coded, SqlExpr};
 use crate::tables::integer_type;
 
@@ -86,8 +84,7 @@ impl Output {
         if self.keeps_rows {
             return rows;
         }
-        let coalescer = LimitedBatchCoalescer::new(self.schema.clone(), batch_size, self.fetch);
-        Coalesced { rows: Some(rows), coalescer, error: None }.into_batches()
+        coalesce(rows, self.schema.clone(), batch_size, self.fetch)
     }
 
     /// Takes out what the program has written for `input`.
@@ -183,40 +180,4 @@ impl Producer for Rows {
         }
         Ok(None)
     }
-}
-
-/// Full batches, up to the fetch. Rows come out before a later row's error, which a `LIMIT` may never ask for.
-struct Coalesced {
-    rows: Option<Batches>,
-    coalescer: LimitedBatchCoalescer,
-    error: Option<DataFusionError>,
-}
-
-impl Producer for Coalesced {
-    async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        loop {
-            if let Some(batch) = self.coalescer.next_completed_batch() {
-                return if self.rows.is_some() { Ok(Some(batch)) } else { trimmed(batch).map(Some) };
-            }
-            let Some(rows) = &mut self.rows else { return self.error.take().map_or(Ok(None), Err) };
-            let status = match rows.try_next().await {
-                Ok(Some(batch)) => self.coalescer.push_batch(batch)?,
-                end => {
-                    self.error = end.err();
-                    PushBatchStatus::LimitReached
-                }
-            };
-            if status == PushBatchStatus::LimitReached {
-                self.rows = None;
-                self.coalescer.finish()?;
-            }
-        }
-    }
-}
-
-/// A last batch has room for a full one, which would count against the memory limit of whatever keeps it.
-fn trimmed(batch: RecordBatch) -> Result<RecordBatch> {
-    let (schema, mut columns, rows) = batch.into_parts();
-    columns.iter_mut().for_each(Array::shrink_to_fit);
-    batch_of(&schema, columns, rows)
 }

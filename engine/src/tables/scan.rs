@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics, internal_datafusion_err};
@@ -29,7 +29,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, stream};
 
 use super::prune::Test;
-use super::snapshot::Snapshot;
+use super::snapshot::{Snapshot, StoredColumn};
 use super::widen::WidenExec;
 use super::zone::Zone;
 use crate::exec::batch_of;
@@ -124,6 +124,18 @@ impl MemoryScanExec {
         self.scan.table.project(columns).ok()?.sample().ok().filter(|sample| sample.num_rows() > 0)
     }
 
+    /// Whether two scans of one schema are sure to give the same batches.
+    pub fn reads_same_rows(&self, other: &MemoryScanExec) -> bool {
+        let (a, b) = (&self.scan.table, &other.scan.table);
+        let is_same = |(a, b): (&Arc<StoredColumn>, &Arc<StoredColumn>)| {
+            Arc::ptr_eq(a, b)
+                || (a.entries.is_none() && a.arrays.iter().zip(&b.arrays).all(|(a, b)| Arc::ptr_eq(a, b)))
+        };
+        (&a.block_rows, &a.partitions, &self.scan.orderings)
+            == (&b.block_rows, &b.partitions, &other.scan.orderings)
+            && a.columns.iter().zip(&b.columns).all(is_same)
+    }
+
     /// The count of partitions, if a batch may as well come out of any.
     pub fn interchangeable_partitions(&self) -> Option<usize> {
         let count = self.scan.table.partitions.len();
@@ -176,9 +188,12 @@ impl ExecutionPlan for MemoryScanExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let Scan { table, fetch, form, .. } = self.scan.clone();
+        // Each batch counts references to these, which threads should not contend for.
+        let own = |schema: &SchemaRef| Arc::new(Schema::clone(schema));
+        let table = Arc::new(Snapshot { schema: own(&table.schema), ..Snapshot::clone(&table) });
         let blocks = table.partitions.get(partition).cloned();
         let blocks = blocks.ok_or_else(|| internal_datafusion_err!("there is no partition {partition}"))?;
-        let (schema, source) = (self.schema(), table.clone());
+        let (schema, source) = (own(&self.schema()), table.clone());
         let blocks = blocks.into_iter().scan(fetch.unwrap_or(usize::MAX), move |wanted, block| {
             let rows = source.block_rows[block].min(*wanted);
             *wanted -= rows;

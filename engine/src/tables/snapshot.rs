@@ -7,6 +7,7 @@ use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Result, Statistics};
+use prefetch_index::prefetch_index;
 
 use super::dictionary::is_bytes;
 use super::integers::convert;
@@ -76,8 +77,15 @@ impl Snapshot {
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 
-    /// The stored arrays of a block.
+    /// The stored arrays of a block. It starts to load those of the next, whose headers are all over the heap.
     pub fn arrays(&self, block: usize) -> Vec<ArrayRef> {
+        for next in self.columns.iter().filter_map(|column| column.arrays.get(block + 1)) {
+            let (header, nowhere) = (Arc::as_ptr(next).addr(), &[0u8; 0]);
+            // The counts of references lie just before it.
+            for offset in [0, 64, 112] {
+                prefetch_index(nowhere, (header + offset - 16).wrapping_sub(nowhere.as_ptr().addr()));
+            }
+        }
         self.columns.iter().map(|column| column.arrays[block].clone()).collect()
     }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock, Weak, mpsc};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use arcweld_ir::{Executable, Program};
+use arcweld_ir::{Executable, Program, Type};
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 
@@ -152,6 +152,7 @@ type Compiled = Result<Arc<dyn Executable>, BackendError>;
 /// A program, and what each backend has made of it.
 pub(super) struct Entry {
     key: Arc<Key>,
+    pub probes_tables: bool,
     cache: Weak<CodeCache>,
     builds: [Build; BackendChoice::ALL.len()],
     runs: AtomicUsize,
@@ -168,6 +169,7 @@ struct Build {
 impl Entry {
     fn new(key: Key, cache: &Arc<CodeCache>) -> Arc<Entry> {
         Arc::new(Entry {
+            probes_tables: key.program.value_params().iter().any(|param| matches!(param.ty, Type::Dict(..))),
             key: Arc::new(key),
             cache: Arc::downgrade(cache),
             builds: Default::default(),

@@ -6,6 +6,7 @@ mod threshold;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once};
+use std::thread;
 use std::time::Duration;
 
 use arcweld_ir::{Backend, Executable, Program};
@@ -21,6 +22,10 @@ use crate::{BackendChoice, BackendError, Settings};
 
 /// About how many times longer LLVM takes than Cranelift over one program.
 const LLVM_SLOWDOWN: u32 = 8;
+
+/// LLVM gains by its wide vectors, which a loop that probes tables has little use for. Such code must run this many
+/// times as long to repay it.
+const PROBING_DISCOUNT: u32 = 16;
 
 /// One use of a program, and the best code that there is for it so far.
 pub(crate) struct Code {
@@ -104,6 +109,7 @@ impl Code {
     }
 
     fn promote_for(&self, work: Duration) {
+        let work = if self.entry.probes_tables { work / PROBING_DISCOUNT } else { work };
         if let Some(quick) = self.entry.ready(BackendChoice::Cranelift)
             && work.as_secs_f64() >= (quick * LLVM_SLOWDOWN).as_secs_f64() * self.settings.promote_ratio
         {
@@ -119,6 +125,14 @@ impl Code {
     fn promote(&self) {
         if let [_, last] = choices(&self.settings) {
             self.entry.compile_in_background(Target::new(*last, &self.settings));
+        }
+    }
+
+    /// Lets the compile of its faster code have this core first, if it runs again. The other workers take up the
+    /// morsels meanwhile, so no more work is done in all, and less of it on the slower code.
+    pub fn give_way_to_compile(&self) {
+        if self.was_cached && matches!(choices(&self.settings), [_, last] if self.entry.is_compiling(*last)) {
+            thread::yield_now();
         }
     }
 

@@ -18,6 +18,9 @@ const PROOF_DIVISOR: usize = 16;
 /// A query that may never come again must repay the compile by itself, and the compiler's own code may be cold.
 const FIRST_RUN_MARGIN: usize = 3;
 
+/// A query that has come twice is likely to come about this many times.
+const EXPECTED_RUNS: usize = 4;
+
 /// Decides between stock operators and compiled code, from the rows that a pipeline has seen.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Threshold {
@@ -61,8 +64,10 @@ impl Threshold {
         earlier_rows: usize,
         estimate: impl FnOnce() -> usize,
     ) -> bool {
-        let enough =
-            self.break_even_rows.saturating_mul(if earlier_rows == 0 { FIRST_RUN_MARGIN } else { 1 });
+        let enough = match earlier_rows {
+            0 => self.break_even_rows.saturating_mul(FIRST_RUN_MARGIN),
+            _ => self.break_even_rows / EXPECTED_RUNS,
+        };
         let all_rows = seen_rows + earlier_rows;
         all_rows >= enough || (all_rows >= enough / PROOF_DIVISOR && estimate() >= enough)
     }

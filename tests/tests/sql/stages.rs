@@ -11,9 +11,9 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream, replace_children_if_necessary};
-use datafusion::prelude::col;
-use futures::StreamExt;
+use datafusion::physical_plan::{ExecutionPlan, collect, replace_children_if_necessary};
+use datafusion::prelude::{SessionContext, col};
+use futures::{StreamExt, stream};
 
 use crate::sample::{sample, with_sample};
 use crate::support::{
@@ -101,7 +101,7 @@ async fn the_order_of_a_sorted_table_is_kept_without_a_sort() {
 }
 
 /// Compiles only the aggregate in `mode`, and leaves its other half to DataFusion.
-pub fn compile_only(
+fn compile_only(
     plan: Arc<dyn ExecutionPlan>,
     mode: AggregateMode,
     rule: impl Fn(Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan>,
@@ -119,19 +119,13 @@ pub fn compile_only(
     plan.transform_up(compile).data().unwrap()
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn lone_partial_and_final_aggregates_work_with_stock_ones() {
-    let stock = with_sample(session(BackendChoice::Off, &[]), &sample(2000).await, 2);
-    let measures = MEASURES.replace("avg(m)", "avg(CAST(m AS DECIMAL(12, 2)))");
-    let cases = [
-        (format!("SELECT s, {measures} FROM t GROUP BY s"), AggregateMode::FinalPartitioned),
-        (format!("SELECT {measures} FROM t"), AggregateMode::Final),
-    ];
+/// Checks each half of two aggregates beside DataFusion's other half. The first has groups, and the second none.
+pub async fn check_lone_halves(stock: &SessionContext, queries: [String; 2]) {
     for (backend, ctx) in every_tier(&[]) {
         let state = ctx.state();
-        for (sql, last_mode) in &cases {
-            let expected = answer(&stock, sql).await;
-            for mode in [AggregateMode::Partial, *last_mode] {
+        for (sql, last_mode) in queries.iter().zip([AggregateMode::FinalPartitioned, AggregateMode::Final]) {
+            let expected = answer(stock, sql).await;
+            for mode in [AggregateMode::Partial, last_mode] {
                 let plan = stock.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
                 let plan = compile_only(plan, mode, |node| {
                     CutStages.optimize(node, state.config_options()).unwrap()
@@ -144,6 +138,14 @@ async fn lone_partial_and_final_aggregates_work_with_stock_ones() {
             }
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn lone_partial_and_final_aggregates_work_with_stock_ones() {
+    let stock = with_sample(session(BackendChoice::Off, &[]), &sample(2000).await, 2);
+    let measures = MEASURES.replace("avg(m)", "avg(CAST(m AS DECIMAL(12, 2)))");
+    let queries = [format!("SELECT s, {measures} FROM t GROUP BY s"), format!("SELECT {measures} FROM t")];
+    check_lone_halves(&stock, queries).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -168,20 +170,26 @@ async fn groups_that_outgrow_the_memory_limit_spill() {
     }
 }
 
+/// A plan owns the partitions that were never executed, as with DataFusion's exchanges.
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn state_is_counted_and_dropping_the_stream_frees_it() {
-    let ctx = session(built_in_backends()[0], &[("datafusion.execution.batch_size", "512")]);
+async fn state_is_counted_and_freed_with_the_last_partition() {
     let endless = "SELECT value % 1000 AS k, count(*) FROM range(1000000000000000) GROUP BY k";
-    let plan = ctx.sql(endless).await.unwrap().create_physical_plan().await.unwrap();
-    let pool = ctx.runtime_env().memory_pool.clone();
-    let mut stream = execute_stream(plan.clone(), ctx.task_ctx()).unwrap();
-    let is_running = || pool.reserved() > 8000 && counters(&ctx).batches(BackendChoice::Auto) > 0;
-    tokio::select! {
-        _ = stream.next() => panic!("the query has no end"),
-        () = wait_for(is_running) => {}
+    for executed in [2, 1] {
+        let ctx = session(built_in_backends()[0], &[("datafusion.execution.batch_size", "512")]);
+        let plan = ctx.sql(endless).await.unwrap().create_physical_plan().await.unwrap();
+        assert_eq!(plan.properties().partitioning.partition_count(), 2);
+        let pool = ctx.runtime_env().memory_pool.clone();
+        let streams = (0..executed).map(|partition| plan.execute(partition, ctx.task_ctx()).unwrap());
+        let mut streams = stream::select_all(streams);
+        let is_running = || pool.reserved() > 8000 && counters(&ctx).batches(BackendChoice::Auto) > 0;
+        tokio::select! {
+            _ = streams.next() => panic!("the query has no end"),
+            () = wait_for(is_running) => {}
+        }
+        drop(streams);
+        let _kept = (executed == 2).then_some(plan);
+        wait_for(|| pool.reserved() == 0).await;
     }
-    drop(stream);
-    wait_for(|| pool.reserved() == 0).await;
 }
 
 #[tokio::test]

@@ -50,7 +50,7 @@ async fn all_queries_give_the_stock_answers() {
     for query in queries {
         let expected = answer(&stock, &query.sql).await;
         let plan = text(&tiers[0].1, &format!("EXPLAIN {}", query.sql)).await;
-        for operator in ["FilterExec", "JoinExec", "AggregateExec", "SortExec"] {
+        for operator in ["FilterExec", "JoinExec", "AggregateExec", "SortExec", "MergeExec"] {
             assert!(!plan.contains(operator), "{plan}");
         }
         for (backend, ctx) in &tiers {

@@ -102,6 +102,10 @@ fn epoch(value: &SqlExpr, per_day: i128) -> SqlExpr {
 
 pub fn date_trunc(call: Call<'_>) -> Option<SqlExpr> {
     let [name, value] = call.args else { return None };
+    // DataFusion truncates a single value by other rules than a column, and refuses more of them.
+    if value.is_uniform() {
+        return None;
+    }
     let name = name.as_text()?.to_ascii_lowercase();
     let DataType::Timestamp(unit, zone) = value.data_type() else { return None };
     let tick = NANOS_PER_SECOND / ticks_per_second(*unit);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arcweld_ir::{
-    Block, Buffer, Column, ColumnType, ErrorKind, Layout, Number, RunError, Scalar, Value, Vector,
+    Block, Buffer, Column, ColumnType, ErrorKind, Layout, Number, RunError, Scalar, Value, Vector, pack_flags,
 };
 
 use super::Results;
@@ -124,27 +124,22 @@ fn pack(
 /// A boolean for each of `rows`.
 #[inline(always)]
 pub(super) fn of_tests(rows: &[u32], mut test: impl FnMut(u32) -> Result<bool, RunError>) -> Results {
-    Column::new(Layout::Fixed(Scalar::Bool), pack(rows, |_, row| test(row))?.into(), 0, rows.len())
+    Column::new(
+        Layout::Fixed(Scalar::Bool),
+        pack(
+            rows,
+            #[inline(always)]
+            |_, row| test(row),
+        )?
+        .into(),
+        0,
+        rows.len(),
+    )
 }
 
-/// As [`of_tests`], where a quick `sift` first rules out most rows. Two passes keep the branch between them from
-/// being mispredicted, and let the first one's loads overlap.
-#[inline(always)]
-pub(super) fn of_sifted_tests(
-    rows: &[u32],
-    sift: impl Fn(u32) -> Result<bool, RunError>,
-    test: impl Fn(u32) -> Result<bool, RunError>,
-) -> Results {
-    let mut words = pack(rows, |_, row| sift(row))?;
-    for (word, rows) in words.iter_mut().zip(rows.chunks(64)) {
-        let mut untested = *word;
-        while untested != 0 {
-            let bit = untested.trailing_zeros();
-            *word ^= u64::from(!test(rows[bit as usize])?) << bit;
-            untested &= untested - 1;
-        }
-    }
-    Column::new(Layout::Fixed(Scalar::Bool), words.into(), 0, rows.len())
+/// Booleans from bytes that are 0 or 1.
+pub(super) fn of_flags(flags: &[u8]) -> Results {
+    Column::new(Layout::Fixed(Scalar::Bool), pack_flags(flags).into(), 0, flags.len())
 }
 
 /// A plain copy of `rows`, with their nulls.
@@ -171,7 +166,7 @@ pub(super) fn gather(column: &Column<'_>, rows: &[u32]) -> Results {
             Column::new(Layout::Fixed(*scalar), values, 0, rows.len())
         }
         Layout::Views(_) | Layout::Offsets32(_) | Layout::Offsets64(_) => {
-            let (strings, mut views) = (Strings::of(column)?, Views::with_capacity(rows.len()));
+            let (strings, mut views) = (Strings::of(column, rows)?, Views::with_capacity(rows.len()));
             for row in rows {
                 views.push(if column.is_valid(*row as usize) { strings.get(*row)? } else { b""[..].into() });
             }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use arcweld_ir::{Column, HostFunction, Type};
+use arcweld_ir::{Column, HostFunction, RunError, Type};
+use memchr::memchr;
 use memchr::memmem::Finder;
 
-use super::strings::{Strings, starts_char};
-use super::{columns, unary_kernel};
+use super::probes::Probes;
+use super::strings::{Strings, Text, starts_char};
+use super::{columns, in_simd, unary_kernel};
 
 /// One place in a pattern.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,19 +43,70 @@ pub fn parse(pattern: &str) -> Vec<Token> {
 pub fn matches(tokens: Vec<Token>) -> Arc<HostFunction> {
     unary_kernel("like", tokens.clone(), (Type::Str, Type::BOOL), || {
         let pattern = Pattern::new(&tokens);
+        let sift = pattern.sift();
         move |column: &Column<'_>, rows: &[u32]| {
-            let strings = Strings::of(column)?;
-            let Some(needle) = pattern.longest_floating_literal() else {
-                return columns::of_tests(rows, |row| Ok(pattern.matches(strings.get(row)?.bytes())));
-            };
-            let needle = needle.needle();
-            columns::of_sifted_tests(
-                rows,
-                |row| Ok(strings.get(row)?.may_contain(needle)),
-                |row| Ok(pattern.matches(strings.get(row)?.bytes())),
-            )
+            let (strings, mut flags) = (Strings::of(column, rows)?, vec![UNSURE; rows.len()]);
+            in_simd(
+                #[inline(always)]
+                || sift.apply(&strings, rows, &mut flags),
+            )?;
+            // A second pass keeps the branch to the full match from being mispredicted on every row.
+            let mut next = 0;
+            while let Some(skipped) = memchr(UNSURE, &flags[next..]) {
+                next += skipped + 1;
+                flags[next - 1] = pattern.matches(strings.get(rows[next - 1])?.bytes()).into();
+            }
+            columns::of_flags(&flags)
         }
     })
+}
+
+/// Stands among flags of 0 and 1 for a row that must be matched in full.
+const UNSURE: u8 = 2;
+
+/// What a search for a few bytes says of a pattern, before it is matched.
+enum Sift {
+    None,
+    /// The pattern is a short literal between two `%`, and these are all its bytes.
+    Exact(Probes<8>),
+    /// The pattern is up to 16 bytes, and a `%`.
+    Prefix {
+        word: u128,
+        len: usize,
+    },
+    /// A string that lacks either of these cannot match.
+    Rough([Probes<3>; 2]),
+}
+
+impl Sift {
+    #[inline(always)]
+    fn apply(&self, strings: &Strings<'_>, rows: &[u32], flags: &mut [u8]) -> Result<(), RunError> {
+        let flag = |is_match: Option<bool>| is_match.map_or(UNSURE, u8::from);
+        match *self {
+            Sift::None => Ok(()),
+            Sift::Exact(probes) => strings.each(
+                rows,
+                #[inline(always)]
+                move |place, text| flags[place] = flag(probes.are_in(text)),
+            ),
+            Sift::Prefix { word, len } => strings.each(
+                rows,
+                #[inline(always)]
+                move |place, text| {
+                    flags[place] =
+                        flag(Text { len, ..text }.word().map(|head| (head == word) & (len <= text.len)));
+                },
+            ),
+            Sift::Rough([first, second]) => strings.each(
+                rows,
+                #[inline(always)]
+                move |place, text| {
+                    let may_match = first.are_in(text).unwrap_or(true) & second.are_in(text).unwrap_or(true);
+                    flags[place] = UNSURE * u8::from(may_match);
+                },
+            ),
+        }
+    }
 }
 
 /// Whether a string matches a pattern of ASCII characters, in any case.
@@ -62,7 +115,7 @@ pub fn matches_any_case(pattern: &str) -> Arc<HostFunction> {
     unary_kernel("ilike", tokens.clone(), (Type::Str, Type::BOOL), || {
         let pattern = Pattern::new(&tokens);
         move |column: &Column<'_>, rows: &[u32]| {
-            let (strings, mut folded) = (Strings::of(column)?, vec![]);
+            let (strings, mut folded) = (Strings::of(column, rows)?, vec![]);
             columns::of_tests(rows, |row| {
                 fold_case(strings.get(row)?.bytes(), &mut folded);
                 Ok(pattern.matches(&folded))
@@ -175,8 +228,29 @@ impl Pattern {
             .is_some()
     }
 
-    fn longest_floating_literal(&self) -> Option<&Finder<'static>> {
-        let literals = self.floating.iter().flat_map(|segment| &segment.0).map(|piece| &piece.literal);
-        literals.filter(|literal| !literal.needle().is_empty()).max_by_key(|literal| literal.needle().len())
+    fn sift(&self) -> Sift {
+        let pieces = || self.floating.iter().flat_map(|segment| &segment.0);
+        let mut literals: Vec<&[u8]> = pieces().map(|piece| piece.literal.needle()).collect();
+        let is_open = self.tail.as_ref().is_some_and(|tail| tail.0.is_empty());
+        if let [Piece { skipped: 0, literal }] = &self.head.0[..]
+            && let len @ ..=16 = literal.needle().len()
+            && is_open
+            && literals.is_empty()
+        {
+            let word = literal.needle().iter().rfold(0, |word, byte| word << 8 | u128::from(*byte));
+            return Sift::Prefix { word, len };
+        }
+        let is_plain = is_open
+            && self.head.0.is_empty()
+            && literals.len() == 1
+            && pieces().all(|piece| piece.skipped == 0);
+        literals.retain(|literal| !literal.is_empty());
+        literals.sort_by_key(|literal| literal.len());
+        match literals[..] {
+            [] => Sift::None,
+            [only] if is_plain && only.len() <= 8 => Sift::Exact(Probes::new(only)),
+            [only] => Sift::Rough([only, &only[only.len() / 2..]].map(Probes::new)),
+            [.., shorter, longest] => Sift::Rough([longest, shorter].map(Probes::new)),
+        }
     }
 }

@@ -4,6 +4,8 @@ mod columns;
 mod delegate;
 mod intern;
 pub(super) mod like;
+pub(super) mod numerals;
+mod probes;
 pub(super) mod sets;
 mod strings;
 pub(super) mod text;
@@ -47,13 +49,21 @@ where
 {
     kernel(name, key, (vec![param], result), || {
         let body = prepare();
-        move |block: Block<'_>| {
-            columns::by_entry(columns::argument(&block, 0)?, block.selection, |column, rows| {
-                let (column, rows) = columns::decoded(column, rows)?;
-                body(column, &rows)
-            })
-        }
+        move |block: Block<'_>| on_entries(&block, &body)
     })
+}
+
+fn on_entries(block: &Block<'_>, body: impl Fn(&Column<'_>, &[u32]) -> Results) -> Results {
+    columns::by_entry(columns::argument(block, 0)?, block.selection, |column, rows| {
+        let (column, rows) = columns::decoded(column, rows)?;
+        body(column, &rows)
+    })
+}
+
+/// Compiles `work`, and all that is inlined into it, for each width of vector, and runs the widest that the CPU has.
+#[multiversion::multiversion(targets("x86_64+avx512bw+avx512vl+bmi2+popcnt", "x86_64+avx2+bmi2+popcnt"))]
+fn in_simd<R>(work: impl FnOnce() -> R) -> R {
+    work()
 }
 
 /// A function of `N` numbers, which `name` tells from all others.

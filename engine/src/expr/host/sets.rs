@@ -24,7 +24,7 @@ pub fn of_strings<'a>(items: impl Iterator<Item = &'a [u8]>) -> Arc<HostFunction
     unary_kernel("is_in", items.clone(), (Type::Str, Type::BOOL), || {
         let set: HashSet<Arc<[u8]>> = items.iter().cloned().collect();
         move |column: &Column<'_>, rows: &[u32]| {
-            let strings = Strings::of(column)?;
+            let strings = Strings::of(column, rows)?;
             columns::of_tests(rows, |row| Ok(set.contains(strings.get(row)?.bytes())))
         }
     })

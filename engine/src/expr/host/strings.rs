@@ -3,16 +3,18 @@
 use std::ops::Range;
 
 use arcweld_ir::{Buffer, Column, ErrorKind, Layout, RunError};
+use prefetch_index::prefetch_index;
 
 use super::Results;
 use super::columns::malformed;
 
 const VIEW_BYTES: usize = 16;
 const INLINE_BYTES: usize = 12;
+const BYTES_AHEAD: usize = 4096;
 const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
 
 /// The widest read that is masked down to a string.
-const WINDOW: usize = 48;
+pub(super) const WINDOW: usize = 64;
 
 /// From `WINDOW - n` on, a mask for the first `n` bytes.
 static MASKS: [u8; 2 * WINDOW] = {
@@ -32,6 +34,12 @@ impl<'a> From<&'a [u8]> for Text<'a> {
     fn from(bytes: &'a [u8]) -> Self {
         Text { onward: bytes, len: bytes.len() }
     }
+}
+
+/// A mask for the first `count` bytes of a window, or for all.
+#[inline(always)]
+pub(super) fn first_bytes(count: usize) -> &'static [u8; WINDOW] {
+    MASKS[WINDOW - count.min(WINDOW)..].first_chunk().expect("there are two windows")
 }
 
 pub(super) fn starts_char(byte: u8) -> bool {
@@ -55,31 +63,18 @@ impl<'a> Text<'a> {
         if self.len > N {
             return None;
         }
-        self.onward.first_chunk().zip(MASKS[WINDOW - self.len..].first_chunk())
+        self.onward.first_chunk().zip(first_bytes(self.len).first_chunk())
     }
 
     /// Its bytes, padded with zeros, if they are at most 16.
     #[inline(always)]
-    fn word(self) -> Option<u128> {
+    pub fn word(self) -> Option<u128> {
         self.window().map(|(bytes, mask)| u128::from_le_bytes(*bytes) & u128::from_le_bytes(*mask))
     }
 
     #[inline(always)]
     pub fn is_ascii(self) -> bool {
         self.word().map_or_else(|| self.bytes().is_ascii(), |word| word & HIGH_BITS == 0)
-    }
-
-    /// False only if it lacks `needle`, which is not empty. Three of the needle's bytes are compared at every
-    /// position at once, which on a short string costs less than starting a search.
-    #[inline(always)]
-    pub fn may_contain(self, needle: &[u8]) -> bool {
-        let positions = (self.len + 1).saturating_sub(needle.len());
-        if positions <= WINDOW {
-            return has_probes(self.onward, positions, needle).unwrap_or(true);
-        }
-        positions > 2 * WINDOW
-            || has_probes(self.onward, WINDOW, needle).unwrap_or(true)
-                | has_probes(&self.onward[WINDOW..], positions - WINDOW, needle).unwrap_or(true)
     }
 
     /// The count of its characters.
@@ -120,23 +115,14 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Whether the needle's first, middle and last bytes match at one of the first positions. `None` near a buffer's end.
-#[inline(always)]
-fn has_probes(bytes: &[u8], positions: usize, needle: &[u8]) -> Option<bool> {
-    let (middle, last) = (needle.len() / 2, needle.len() - 1);
-    let c = bytes.get(last..)?.first_chunk::<WINDOW>()?;
-    let (a, b) = (bytes.first_chunk::<WINDOW>()?, bytes[middle..].first_chunk::<WINDOW>()?);
-    let mask = MASKS[WINDOW - positions..].first_chunk::<WINDOW>()?;
-    let (x, y, z) = (needle[0], needle[middle], needle[last]);
-    let mut matches = 0u8;
-    for at in 0..WINDOW {
-        matches += u8::from((a[at] ^ x) | (b[at] ^ y) | (c[at] ^ z) == 0) & mask[at];
-    }
-    Some(matches != 0)
+/// The strings of a plain column.
+pub(super) struct Strings<'a> {
+    storage: Storage<'a>,
+    /// How far past a string to prefetch, where the rows to read are so dense that later ones will lie there.
+    bytes_ahead: usize,
 }
 
-/// The strings of a plain column.
-pub(super) enum Strings<'a> {
+enum Storage<'a> {
     /// The buffer of the views themselves comes first, as it holds the short strings.
     Views(&'a [[u8; VIEW_BYTES]], Vec<&'a [u8]>),
     Offsets32(&'a [[u8; 4]], &'a [u8]),
@@ -144,49 +130,108 @@ pub(super) enum Strings<'a> {
 }
 
 impl<'a> Strings<'a> {
-    pub fn of(column: &'a Column<'_>) -> Result<Self, RunError> {
+    /// The strings, of which `rows` are about to be read.
+    pub fn of(column: &'a Column<'_>, rows: &[u32]) -> Result<Self, RunError> {
         let (values, offset) = column.values();
-        match column.layout() {
+        let storage = match column.layout() {
             Layout::Views(data) => {
                 let views = &values.as_chunks().0[offset..];
-                Ok(Strings::Views(
+                Storage::Views(
                     views,
                     [views.as_flattened()].into_iter().chain(data.iter().map(|data| &**data)).collect(),
-                ))
+                )
             }
-            Layout::Offsets32(data) => Ok(Strings::Offsets32(&values.as_chunks().0[offset..], data)),
-            Layout::Offsets64(data) => Ok(Strings::Offsets64(&values.as_chunks().0[offset..], data)),
-            Layout::Fixed(_) | Layout::Codes(..) => Err(malformed("not a plain column of strings")),
+            Layout::Offsets32(data) => Storage::Offsets32(&values.as_chunks().0[offset..], data),
+            Layout::Offsets64(data) => Storage::Offsets64(&values.as_chunks().0[offset..], data),
+            Layout::Fixed(_) | Layout::Codes(..) => return Err(malformed("not a plain column of strings")),
+        };
+        let is_dense = 4 * rows.len() >= column.len();
+        let strings = Strings { storage, bytes_ahead: if is_dense { BYTES_AHEAD } else { 0 } };
+        if !is_dense {
+            strings.each(rows, |_, _| {})?;
         }
+        Ok(strings)
     }
 
     #[inline(always)]
     pub fn get(&self, row: u32) -> Result<Text<'a>, RunError> {
-        let row = row as usize;
-        let (data, start, len) = match self {
-            Strings::Views(views, buffers) => {
-                let [len, _, buffer, start] =
-                    bytemuck::cast::<_, [u32; 4]>(views[row]).map(|word| word as usize);
-                // Short and long strings mix with no pattern, so this must not be a branch.
-                let is_inline = len <= INLINE_BYTES;
-                let buffer = std::hint::select_unpredictable(is_inline, 0, buffer + 1);
-                let start = std::hint::select_unpredictable(is_inline, row * VIEW_BYTES + 4, start);
-                (buffers.get(buffer).copied().unwrap_or_default(), start, len)
+        let mut found = Text::from(&[][..]);
+        self.each(
+            &[row],
+            #[inline(always)]
+            |_, text| found = text,
+        )?;
+        Ok(found)
+    }
+
+    /// Visits the string of each of `rows`, with its place among them. Each layout has a loop of its own.
+    #[inline(always)]
+    pub fn each(&self, rows: &[u32], visit: impl FnMut(usize, Text<'a>)) -> Result<(), RunError> {
+        let ahead = self.bytes_ahead;
+        match self.storage {
+            Storage::Views(views, ref buffers) => {
+                let buffers = &buffers[..];
+                each_text(
+                    rows,
+                    ahead,
+                    visit,
+                    #[inline(always)]
+                    |row| {
+                        prefetch_index(views, row + ahead / VIEW_BYTES);
+                        let [len, _, buffer, start] =
+                            bytemuck::cast::<_, [u32; 4]>(*views.get(row)?).map(|word| word as usize);
+                        // Short and long strings mix with no pattern, so this must not be a branch.
+                        let is_inline = len <= INLINE_BYTES;
+                        let buffer = std::hint::select_unpredictable(is_inline, 0, buffer + 1);
+                        let start = std::hint::select_unpredictable(is_inline, row * VIEW_BYTES + 4, start);
+                        Some((buffers.get(buffer)?.get(start..)?, len))
+                    },
+                )
             }
-            Strings::Offsets32(offsets, data) => {
-                let [start, end] = [offsets[row], offsets[row + 1]].map(|at| u32::from_le_bytes(at) as usize);
-                (*data, start, end.wrapping_sub(start))
-            }
-            Strings::Offsets64(offsets, data) => {
-                let [start, end] = [offsets[row], offsets[row + 1]].map(|at| u64::from_le_bytes(at) as usize);
-                (*data, start, end.wrapping_sub(start))
-            }
-        };
-        match data.get(start..) {
-            Some(onward) if len <= onward.len() => Ok(Text { onward, len }),
-            _ => Err(out_of_bounds()),
+            Storage::Offsets32(offsets, data) => each_text(
+                rows,
+                ahead,
+                visit,
+                #[inline(always)]
+                |row| {
+                    let [start, end] =
+                        offsets.get(row..)?.first_chunk()?.map(|at| u32::from_le_bytes(at) as usize);
+                    Some((data.get(start..)?, end.wrapping_sub(start)))
+                },
+            ),
+            Storage::Offsets64(offsets, data) => each_text(
+                rows,
+                ahead,
+                visit,
+                #[inline(always)]
+                |row| {
+                    let [start, end] =
+                        offsets.get(row..)?.first_chunk()?.map(|at| u64::from_le_bytes(at) as usize);
+                    Some((data.get(start..)?, end.wrapping_sub(start)))
+                },
+            ),
         }
     }
+}
+
+/// `find` gives the bytes from a row's string on, and the string's length.
+#[inline(always)]
+fn each_text<'a>(
+    rows: &[u32],
+    bytes_ahead: usize,
+    mut visit: impl FnMut(usize, Text<'a>),
+    find: impl Fn(usize) -> Option<(&'a [u8], usize)>,
+) -> Result<(), RunError> {
+    for (place, row) in rows.iter().enumerate() {
+        match find(*row as usize) {
+            Some((onward, len)) if len <= onward.len() => {
+                prefetch_index(onward, bytes_ahead);
+                visit(place, Text { onward, len });
+            }
+            _ => return Err(out_of_bounds()),
+        }
+    }
+    Ok(())
 }
 
 #[cold]
@@ -221,6 +266,7 @@ impl Views {
     }
 
     /// Adds the string that `append` puts at the end of a buffer.
+    #[inline(never)]
     pub fn write(&mut self, append: impl FnOnce(&mut Vec<u8>)) {
         if self.data.len() > Self::FULL_BYTES {
             self.full.push(std::mem::take(&mut self.data).into());

@@ -8,7 +8,7 @@ use arcweld_ir::{Block, Column, HostFunction, RunError, Scalar, Type};
 use memchr::memmem::{Finder, FinderRev};
 
 use super::strings::{Strings, Text, Views};
-use super::{columns, kernel, unary_kernel};
+use super::{columns, in_simd, kernel, unary_kernel};
 
 type Function = Arc<HostFunction>;
 
@@ -19,10 +19,18 @@ fn measure(
 ) -> Function {
     unary_kernel(name, key, (Type::Str, Scalar::I32.into()), || {
         move |column: &Column<'_>, rows: &[u32]| {
-            let (strings, mut results) = (Strings::of(column)?, vec![0; rows.len()]);
-            for (result, row) in results.iter_mut().zip(rows) {
-                *result = measure(strings.get(*row)?) as i32;
-            }
+            let (strings, mut results) = (Strings::of(column, rows)?, vec![0; rows.len()]);
+            in_simd(
+                #[inline(always)]
+                || {
+                    let slots = &mut results[..];
+                    strings.each(
+                        rows,
+                        #[inline(always)]
+                        |place, text| slots[place] = measure(text) as i32,
+                    )
+                },
+            )?;
             columns::of_numbers(results)
         }
     })
@@ -35,10 +43,12 @@ fn transform(
 ) -> Function {
     unary_kernel(name, key, (Type::Str, Type::Str), || {
         move |column: &Column<'_>, rows: &[u32]| {
-            let (strings, mut views) = (Strings::of(column)?, Views::with_capacity(rows.len()));
-            for row in rows {
-                write(strings.get(*row)?, &mut views);
-            }
+            let (strings, mut views) = (Strings::of(column, rows)?, Views::with_capacity(rows.len()));
+            strings.each(
+                rows,
+                #[inline(always)]
+                |_, text| write(text, &mut views),
+            )?;
             views.finish()
         }
     })
@@ -49,11 +59,21 @@ fn cut(
     key: impl Hash + Eq + Send + Sync + 'static,
     part: impl Fn(Text<'_>) -> Range<usize> + Send + Sync + 'static,
 ) -> Function {
-    transform(name, key, move |text, views| views.push(text.slice(part(text))))
+    transform(
+        name,
+        key,
+        #[inline(always)]
+        move |text, views| views.push(text.slice(part(text))),
+    )
 }
 
 pub fn char_length() -> Function {
-    measure("char_length", (), |text| text.chars())
+    measure(
+        "char_length",
+        (),
+        #[inline(always)]
+        |text| text.chars(),
+    )
 }
 
 /// The position, in characters from 1, of the first `needle`, or 0.
@@ -66,10 +86,19 @@ pub fn position(needle: &str) -> Function {
 
 /// Up to `count` characters after the first `skipped`.
 pub fn middle(skipped: usize, count: Option<usize>) -> Function {
-    cut("substr", (skipped, count), move |text| {
-        let start = text.after(skipped);
-        start..count.map_or(text.len, |count| start + text.slice(start..text.len).after(count))
-    })
+    cut(
+        "substr",
+        (skipped, count),
+        #[inline(always)]
+        move |text| {
+            let end = count.map_or(text.len, |count| text.len.min(skipped + count));
+            if count.is_some() && text.slice(0..end).is_ascii() {
+                return skipped.min(end)..end;
+            }
+            let start = text.after(skipped);
+            start..count.map_or(text.len, |count| start + text.slice(start..text.len).after(count))
+        },
+    )
 }
 
 pub fn last(count: usize) -> Function {
@@ -174,7 +203,7 @@ pub fn concat(count: usize) -> Function {
         move |block: Block<'_>| {
             let read = |index| {
                 let (column, rows) = columns::decoded(columns::argument(&block, index)?, block.selection)?;
-                Ok((Strings::of(column)?, rows))
+                Ok((Strings::of(column, &rows)?, rows))
             };
             let args = (0..count).map(read).collect::<Result<Vec<_>, RunError>>()?;
             let (mut views, mut parts) = (Views::with_capacity(block.selection.len()), vec![]);

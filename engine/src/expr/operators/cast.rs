@@ -1,11 +1,12 @@
-//! `CAST` and `TRY_CAST`, but for those that parse or print text.
+//! `CAST` and `TRY_CAST`.
 
 use arcweld_ir::{BinaryOp, CastMode, Expr, Scalar, Type, UnaryOp, build};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
 use crate::expr::calendar::{DAYS, SECONDS_PER_DAY};
 use crate::expr::error::Failure;
-use crate::expr::operand::{Bounds, OnOverflow, Operand, all, fits, working_type};
+use crate::expr::host::numerals;
+use crate::expr::operand::{Bounds, OnOverflow, Operand, all, fits, resized, working_type};
 use crate::expr::types::{decimal, power_of_ten, scalar, ticks_per_second, value_type};
 use crate::expr::{SqlExpr, carrier};
 
@@ -51,6 +52,9 @@ pub fn cast(value: &SqlExpr, to: &DataType, on_misfit: OnMisfit) -> Option<SqlEx
     if source == target || keeps_bytes {
         return Some(SqlExpr::rule([value.clone()], to, 0, |_, args| args[0].clone()));
     }
+    if source.is_string() || target.is_string() {
+        return with_text(value, to, on_misfit);
+    }
     let cast = Cast { value, to, from_scalar: scalar(source)?, to_scalar: scalar(target)?, on_misfit };
     let is_number = |ty: &DataType| ty.is_integer() || ty.is_floating() || *ty == DataType::Boolean;
     match (decimal(source), decimal(target)) {
@@ -62,6 +66,20 @@ pub fn cast(value: &SqlExpr, to: &DataType, on_misfit: OnMisfit) -> Option<SqlEx
         _ if is_number(source) && is_number(target) => Some(cast.between_numbers()),
         _ => cast.temporal(source, target),
     }
+}
+
+/// Text as a number or a date, or an integer as text.
+fn with_text(value: &SqlExpr, to: &DataType, on_misfit: OnMisfit) -> Option<SqlExpr> {
+    const COST: u32 = 40;
+    let (function, argument) = match value.value_type() {
+        source if source.is_string() => (numerals::parser(value_type(to), on_misfit)?, None),
+        DataType::UInt64 => (numerals::printer::<u64>(), None),
+        source if source.is_integer() => (numerals::printer::<i64>(), Some(Scalar::I64)),
+        _ => return None,
+    };
+    Some(
+        value.map(to, COST, move |value| build::call(&function, [argument.into_iter().fold(value, resized)])),
+    )
 }
 
 struct Cast<'a> {

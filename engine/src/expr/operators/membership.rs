@@ -12,7 +12,7 @@ use crate::expr::{SqlExpr, carrier, types};
 
 /// Up to so many constants, comparing with each in vectors is quicker than a lookup.
 const MAX_COMPARED_NUMBERS: usize = 24;
-const MAX_COMPARED_STRINGS: usize = 6;
+const MAX_COMPARED_STRINGS: usize = 8;
 
 /// `value IN (list..)`.
 pub fn is_in(value: &SqlExpr, list: &[SqlExpr]) -> Option<SqlExpr> {

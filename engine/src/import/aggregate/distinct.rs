@@ -55,8 +55,19 @@ impl OptimizerRule for ExpandDistinct {
     }
 }
 
+fn is_distinct_call(expr: &Expr) -> bool {
+    match expr {
+        Expr::Alias(alias) => is_distinct_call(&alias.expr),
+        _ => matches!(expr, Expr::AggregateFunction(call) if call.params.distinct),
+    }
+}
+
 /// The aggregate's calls, if any is distinct and all would be compiled.
 fn calls_to_expand(aggregate: &Aggregate) -> Option<Vec<AggregateFunction>> {
+    // Copying the calls takes long if they are large.
+    if !aggregate.aggr_expr.iter().any(is_distinct_call) {
+        return None;
+    }
     let is_readable =
         |expr: &Expr| expr.get_type(aggregate.input.schema()).is_ok_and(|ty| column_type(&ty).is_some());
     let call = |expr: &Expr| {
@@ -69,7 +80,7 @@ fn calls_to_expand(aggregate: &Aggregate) -> Option<Vec<AggregateFunction>> {
     };
     let calls: Vec<_> = aggregate.aggr_expr.iter().map(call).collect::<Option<_>>()?;
     let has_sets = aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_)));
-    (!has_sets && calls.iter().any(|call| call.params.distinct)).then_some(calls)
+    (!has_sets).then_some(calls)
 }
 
 /// The columns of a projection under the first aggregate.
@@ -145,7 +156,7 @@ fn expand(aggregate: &Aggregate, calls: &[AggregateFunction]) -> Result<Option<L
         measures.push(call.alias(format!("__measure_{position}")));
     }
     let second = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(first), keys, measures)?);
-    in_schema_of(aggregate, second).map(Some)
+    in_schema_of(aggregate, second)
 }
 
 /// The value of a column in the set that leaves out all the distinct columns, which come last.
@@ -165,16 +176,22 @@ fn only_value(name: &str, distinct_columns: usize, schema: &DFSchema) -> Result<
     )))
 }
 
-/// Gives the columns of `plan` the names of the aggregate's, and takes from counts the NULL that they never are.
-fn in_schema_of(aggregate: &Aggregate, plan: LogicalPlan) -> Result<LogicalPlan> {
+/// Gives the columns of `plan` the names of the aggregate's, and takes from keys and counts the NULL that they never
+/// are. That needs some value of their type.
+fn in_schema_of(aggregate: &Aggregate, plan: LogicalPlan) -> Result<Option<LogicalPlan>> {
     let mut columns = Vec::new();
     for ((qualifier, field), own) in aggregate.schema.iter().zip(plan.schema().iter()) {
         let mut column = Expr::Column(Column::from(own));
         if own.1.is_nullable() && !field.is_nullable() {
-            let zero = lit(ScalarValue::new_zero(field.data_type())?);
-            column = when(column.clone().is_not_null(), column).otherwise(zero)?;
+            let value = ScalarValue::new_default(field.data_type()).ok();
+            let Some(value) =
+                value.filter(|value| !value.is_null() && value.data_type() == *field.data_type())
+            else {
+                return Ok(None);
+            };
+            column = when(column.clone().is_not_null(), column).otherwise(lit(value))?;
         }
         columns.push(column.alias_qualified(qualifier.cloned(), field.name()));
     }
-    Ok(LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?))
+    Ok(Some(LogicalPlan::Projection(Projection::try_new(columns, Arc::new(plan))?)))
 }

@@ -105,14 +105,19 @@ impl<'a> Cut<'a> {
         let next = self.args.len();
         let place =
             arg.as_column().map_or(next, |index| *self.places_of_columns.entry(index).or_insert(next));
+        // A function may read its argument's name, metadata and nullability.
+        let field = Field::clone(&*original.return_field(self.importer.schema)?);
+        let field = field.with_data_type(arg.data_type().clone());
         if place == next {
-            // A function may read metadata. Names are left out, so that equal calls share their code.
-            let field = original.return_field(self.importer.schema)?;
-            let unnamed = Field::new(format!("c{place}"), arg.data_type().clone(), true);
-            self.fields.push(unnamed.with_metadata(field.metadata().clone()));
+            self.fields.push(field.clone().with_nullable(true));
             self.args.push(arg);
         }
-        Ok(Arc::new(Column::new(self.fields[place].name(), place)))
+        let column = Arc::new(Column::new(field.name(), place));
+        if field.is_nullable() {
+            return Ok(column);
+        }
+        // Only the cast says that there are no nulls: a batch would check it, as DataFusion does not for arguments.
+        Ok(Arc::new(CastExpr::new_with_target_field(column, Arc::new(field), None)))
     }
 
     fn around_children(

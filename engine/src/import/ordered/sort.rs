@@ -6,9 +6,10 @@ use std::sync::Arc;
 use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::{Widened, draft, refuse, unsupported};
 use crate::expr::{SqlExpr, Unsupported};
@@ -18,21 +19,51 @@ use crate::plan::StockNode;
 
 pub fn import(plan: &StockNode) -> Option<Result<Draft, Unsupported>> {
     if let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() {
-        let sort = merge.input().downcast_ref::<SortExec>()?;
-        let has_all_rows = sort.fetch().is_none_or(|each| merge.fetch().is_some_and(|all| all <= each));
         // A sort that is not compiled says why when its own turn comes.
-        let fused = (has_all_rows && merge.expr() == sort.expr())
-            .then(|| fuse(sort, vec![merge.input().clone(), plan.clone()]));
-        return fused.filter(Result::is_ok);
+        return merged(plan, merge).or_else(|| merged_over_projection(plan, merge)).map(Ok);
     }
     let sort = plan.downcast_ref::<SortExec>()?;
     let input = sort.input();
     let coalescing = (input.is::<CoalescePartitionsExec>() && input.fetch().is_none()).then(|| input.clone());
-    Some(fuse(sort, coalescing.into_iter().chain([plan.clone()]).collect()))
+    Some(fuse(sort, sort, coalescing.into_iter().chain([plan.clone()]).collect()))
 }
 
-/// `replaced` has the sort and any exchange beside it, in the order that rows pass them.
-fn fuse(sort: &SortExec, replaced: Vec<StockNode>) -> Result<Draft, Unsupported> {
+fn has_all_rows(sort: &SortExec, merge: &SortPreservingMergeExec) -> bool {
+    sort.fetch().is_none_or(|each| merge.fetch().is_some_and(|all| all <= each))
+}
+
+fn merged(plan: &StockNode, merge: &SortPreservingMergeExec) -> Option<Draft> {
+    let sort = merge.input().downcast_ref::<SortExec>()?;
+    let can_fuse = has_all_rows(sort, merge) && merge.expr() == sort.expr();
+    can_fuse.then(|| fuse(sort, sort, vec![merge.input().clone(), plan.clone()]))?.ok()
+}
+
+/// A projection that only picks columns goes below the sort, which then carries no others.
+fn merged_over_projection(plan: &StockNode, merge: &SortPreservingMergeExec) -> Option<Draft> {
+    let projection = merge.input().downcast_ref::<ProjectionExec>()?;
+    let planned = projection.input().downcast_ref::<SortExec>()?;
+    let below = |key: &PhysicalSortExpr| {
+        let picked = &projection.expr()[key.expr.downcast_ref::<Column>()?.index()];
+        Some(PhysicalSortExpr::new(picked.expr.clone(), key.options))
+    };
+    let can_fuse = has_all_rows(planned, merge)
+        && projection.expr().iter().all(|column| column.expr.is::<Column>())
+        && merge.expr().iter().map(below).eq(planned.expr().iter().cloned().map(Some));
+    let picked = can_fuse
+        .then(|| replace_children_if_necessary(merge.input().clone(), vec![planned.input().clone()]))?;
+    let sort = SortExec::new(merge.expr().clone(), picked.ok()?).with_preserve_partitioning(true);
+    let sort = Arc::new(sort.with_fetch(planned.fetch()));
+    let root = replace_children_if_necessary(plan.clone(), vec![sort.clone()]).ok()?;
+    let mut draft = fuse(&sort, planned, vec![sort.clone(), root]).ok()?;
+    // Scans listen to the dynamic filter of the planned sort.
+    let place = draft.chain.replaced.len() - 2;
+    draft.chain.replaced[place] = projection.input().clone();
+    Some(draft)
+}
+
+/// `replaced` has the sort and any exchange beside it, in the order that rows pass them. `planned` is the sort whose
+/// filter prunes scans.
+fn fuse(sort: &SortExec, planned: &SortExec, replaced: Vec<StockNode>) -> Result<Draft, Unsupported> {
     let (root, input) = (&replaced[replaced.len() - 1], sort.input());
     let (prefix, is_sorted) = input
         .equivalence_properties()
@@ -58,7 +89,7 @@ fn fuse(sort: &SortExec, replaced: Vec<StockNode>) -> Result<Draft, Unsupported>
         return refuse("it has no keys");
     };
     let top_k = root.fetch().map(|fetch| {
-        let filter = sort.dynamic_expressions_produced().pop();
+        let filter = planned.dynamic_expressions_produced().pop();
         let filter = filter.and_then(|filter| {
             (filter as Arc<dyn Any + Send + Sync>).downcast::<DynamicFilterPhysicalExpr>().ok()
         });
@@ -69,7 +100,7 @@ fn fuse(sort: &SortExec, replaced: Vec<StockNode>) -> Result<Draft, Unsupported>
                 .iter()
                 .map(|key| SqlExpr::column(key.column, field(key).data_type().clone()))
                 .collect(),
-            pruning: filter.map(|filter| (filter, sort.expr().first().expr.clone())),
+            pruning: filter.map(|filter| (filter, planned.expr().first().expr.clone())),
         })
     });
     let is_merged = root.output_partitioning().partition_count() == 1;

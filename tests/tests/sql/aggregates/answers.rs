@@ -2,19 +2,15 @@
 
 use std::sync::Arc;
 
-use arcweld::{BackendChoice, CutStages, built_in_backends, counters};
-use arcweld_bench::{Answer, Likeness, RowOrder};
+use arcweld::{BackendChoice, built_in_backends};
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Float64Type;
 use datafusion::datasource::MemTable;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::aggregates::AggregateMode;
-use datafusion::physical_plan::collect;
 use datafusion::prelude::col;
 
 use super::{check_all_fused, skewed};
 use crate::sample::with_sample;
-use crate::stages::compile_only;
+use crate::stages::check_lone_halves;
 use crate::support::{answer, check_compiled, compiled_answer, every_tier, session, text};
 
 const ROWS: usize = 1200;
@@ -167,25 +163,7 @@ async fn a_large_mean_does_not_swamp_a_small_spread() {
 async fn partial_and_final_halves_work_with_stock_ones() {
     let stock = with_sample(session(BackendChoice::Off, &[]), &skewed(ROWS).await, 2);
     let functions = FUNCTIONS.join(", ");
-    let cases = [
-        (format!("SELECT g, {functions} FROM t GROUP BY ROLLUP (g)"), AggregateMode::FinalPartitioned),
-        (format!("SELECT {functions} FROM t"), AggregateMode::Final),
-    ];
-    for (backend, ctx) in every_tier(&[]) {
-        let state = ctx.state();
-        for (sql, last_mode) in &cases {
-            let expected = answer(&stock, sql).await;
-            for mode in [AggregateMode::Partial, *last_mode] {
-                let plan = stock.sql(sql).await.unwrap().create_physical_plan().await.unwrap();
-                let plan = compile_only(plan, mode, |node| {
-                    CutStages.optimize(node, state.config_options()).unwrap()
-                });
-                let before = counters(&ctx).batches(backend);
-                let actual =
-                    Answer { schema: plan.schema(), batches: collect(plan, ctx.task_ctx()).await.unwrap() };
-                expected.compare(&actual, RowOrder::Any, Likeness::Strict).unwrap();
-                assert!(counters(&ctx).batches(backend) > before, "{mode:?} on {backend}");
-            }
-        }
-    }
+    let queries =
+        [format!("SELECT g, {functions} FROM t GROUP BY ROLLUP (g)"), format!("SELECT {functions} FROM t")];
+    check_lone_halves(&stock, queries).await;
 }

@@ -55,6 +55,24 @@ fn a_function_sees_just_the_rows_that_reach_it() {
 }
 
 #[test]
+fn a_function_sees_the_fields_of_its_arguments() {
+    for state in states() {
+        let name = evaluate(&state, &numbers(), "arrow_field(a)['name'] = 'a'").unwrap();
+        let is_nullable = evaluate(&state, &numbers(), "arrow_field(a + 1)['nullable']").unwrap();
+        assert_eq!((name.as_boolean().true_count(), is_nullable.as_boolean().false_count()), (3000, 3000));
+    }
+}
+
+#[test]
+fn a_constant_timestamp_out_of_range_is_not_truncated() {
+    let sql = "date_trunc('hour', arrow_cast(9223372036854775807, 'Timestamp(Second, None)'))";
+    for state in states() {
+        let error = evaluate(&state, &numbers(), sql).unwrap_err().to_string();
+        assert!(error.contains("out of range"), "{error}");
+    }
+}
+
+#[test]
 fn volatile_calls_are_never_merged() {
     for mut state in states() {
         let seen =

@@ -10,7 +10,7 @@ use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::prelude::col;
 
 use super::{AS_WRITTEN, PARTITIONED, Tables, check_joins, fused_plan};
-use crate::support::{answer, check_compiled, every_tier, native_backends, session, text};
+use crate::support::{answer, check_compiled, every_tier, native_backends, register, session, text};
 
 /// A join of each type, where `few` is `a` and `t` is `b`.
 fn of_each_type(on: &str) -> Vec<String> {
@@ -174,4 +174,26 @@ async fn small_joins_are_not_compiled_under_auto() {
         answer(&ctx, &sql).await;
     }
     assert_eq!(counters(&ctx).batches(BackendChoice::Auto), 0);
+}
+
+/// A key test runs before or after the scan's filter by what each keeps, which here changes along the table.
+#[tokio::test]
+async fn key_tests_change_places_with_filters_as_the_rows_change() {
+    let options = [("datafusion.execution.target_partitions", "1")];
+    let probed = "SELECT value AS v, CAST(value % 100 AS INT) AS w, CASE WHEN value % 13 > 0 THEN
+                  CASE value / 40000 WHEN 0 THEN value WHEN 1 THEN value * 7919 % 90001 ELSE value % 9 * 50 END END AS k
+                  FROM range(120500)";
+    let batches = [answer(&session(BackendChoice::Off, &options), probed).await.batches];
+    let sql =
+        "SELECT count(*), sum(v), sum(id) FROM (SELECT value AS id FROM range(90000) WHERE value % 50 = 0)
+               JOIN t ON id = k WHERE w < CASE WHEN v < 60000 THEN 70 ELSE 1 END";
+    let stock = session(BackendChoice::Off, &options);
+    register(&stock, "t", &batches);
+    for backend in native_backends() {
+        for cpu in ["host", "baseline"] {
+            let ctx = session(backend, &[options[0], ("arcweld.cpu_features", cpu)]);
+            register(&ctx, "t", &batches);
+            check_compiled(&ctx, backend, sql, &answer(&stock, sql).await).await;
+        }
+    }
 }

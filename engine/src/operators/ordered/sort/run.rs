@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{SortColumn, interleave, lexsort_to_indices};
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -73,6 +74,18 @@ impl Run {
         let columns = self.gather(keys.iter().map(|key| key.column), rows)?.into_iter().zip(keys);
         let columns: Vec<_> =
             columns.map(|(values, key)| SortColumn { values, options: Some(key.options) }).collect();
+        if columns.len() > 1 && fetch.is_none_or(|fetch| fetch >= rows.len() / 2) {
+            // Several keys compare far quicker as one string of bytes than one by one.
+            let field = |(column, key): (&SortColumn, &SortKey)| {
+                SortField::new_with_options(column.values.data_type().clone(), key.options)
+            };
+            let converter = RowConverter::new(columns.iter().zip(keys).map(field).collect())?;
+            let values: Vec<ArrayRef> = columns.into_iter().map(|column| column.values).collect();
+            let encoded = converter.convert_columns(&values)?;
+            let mut order: Vec<_> = encoded.iter().map(|row| row.data()).zip(rows).collect();
+            order.sort_unstable_by_key(|(bytes, _)| *bytes);
+            return Ok(order.into_iter().map(|(_, row)| *row).take(fetch.unwrap_or(usize::MAX)).collect());
+        }
         Ok(lexsort_to_indices(&columns, fetch)?.values().iter().map(|at| rows[*at as usize]).collect())
     }
 

@@ -1,0 +1,90 @@
+//! The assumption that all batches of a column of coded strings have one dictionary.
+
+use std::sync::Arc;
+
+use arcweld_ir::{CastMode, ColumnType, Encoding, Expr, Scalar};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use datafusion::arrow::compute::concat;
+
+use crate::emit::Body;
+use crate::expr::{Dictionary, Operand, look_up};
+use crate::tables::{Interner, bytes_of};
+
+/// Work on each entry of a larger dictionary may well cost more than the rows would.
+const MOST_ENTRIES: usize = 1 << 16;
+
+/// While it holds, code reads the column's codes, and expressions on its strings run once for each entry.
+#[derive(Clone)]
+pub enum Entries {
+    /// No batch has come.
+    Unknown,
+    Shared {
+        values: ArrayRef,
+        /// The values, and NULL after them, for rows that have no code.
+        dictionary: Dictionary,
+    },
+    Varying,
+}
+
+impl Entries {
+    pub fn hold_for(&self, column: &dyn Array) -> bool {
+        match self {
+            Entries::Unknown => false,
+            Entries::Shared { values, .. } => {
+                let found = column.as_any_dictionary().values();
+                // Batches that were read from one file share its buffers, or else repeat a few entries.
+                Arc::ptr_eq(values, found) || {
+                    let (known, found) = (values.to_data(), found.to_data());
+                    known.ptr_eq(&found) || (known.len() <= column.len() / 8 && known == found)
+                }
+            }
+            Entries::Varying => true,
+        }
+    }
+
+    pub fn weaken_for(&mut self, column: &dyn Array) {
+        *self = match self {
+            Entries::Unknown => {
+                Entries::shared(column.as_any_dictionary().values()).unwrap_or(Entries::Varying)
+            }
+            _ if self.hold_for(column) => return,
+            _ => Entries::Varying,
+        };
+    }
+
+    fn shared(values: &ArrayRef) -> Option<Entries> {
+        let null = (values.len() <= MOST_ENTRIES).then(|| new_null_array(values.data_type(), 1))?;
+        let entries = concat(&[values, &null]).ok()?;
+        let (strings, mut interner) = (bytes_of(&entries).ok()?, Interner::default());
+        interner.codes(&strings);
+        let is_distinct = interner.entries.len() == entries.len();
+        Some(Entries::Shared { values: values.clone(), dictionary: Dictionary { entries, is_distinct } })
+    }
+
+    /// The type that a column is read as.
+    pub fn column_type(&self, ty: ColumnType) -> ColumnType {
+        match (self, ty.codes) {
+            (Entries::Shared { .. }, Some(code)) => {
+                ColumnType { encoding: Encoding::Fixed(code), codes: None, ..ty }
+            }
+            _ => ty,
+        }
+    }
+
+    /// The array that is read for a column.
+    pub fn array<'a>(&self, column: &'a dyn Array) -> &'a dyn Array {
+        if let Entries::Shared { .. } = self { column.as_any_dictionary().keys() } else { column }
+    }
+
+    /// The string of a row, from the element that is read.
+    pub fn string(&self, element: Expr, body: &mut Body) -> Operand {
+        let Entries::Shared { values, dictionary } = self else { return element.into() };
+        let mut code = element.cast(CastMode::Wrapping, Scalar::U32);
+        if code.ty().is_optional() {
+            code =
+                code.value_or(body.argument("null_code", Scalar::U32.into(), (values.len() as u32).into()));
+        }
+        let code = body.bind("code", &code.into());
+        look_up(body.dictionary(dictionary), &code).into()
+    }
+}
