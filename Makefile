@@ -7,7 +7,7 @@ WITH_FEATURES = features=$$(bash scripts/backend-features.sh) &&
 # For such a recipe: every crate that can be built.
 WORKSPACE = --workspace --features $$features $$(echo $$features | grep -q llvm || echo --exclude arcweld-llvm)
 
-.PHONY: demo build install test lint check-features check-tpch check-tpcds check-standalone bench-env bench bench-ir
+.PHONY: demo build install test lint check-features check-tpch check-tpcds check-upstream check-standalone bench-env bench bench-ir
 
 demo: build
 	"$(TARGET)/release/arcweld" demo $(ARGS)
@@ -41,6 +41,11 @@ check-tpcds: build bench-env
 	data=$$(cd bench && "$(CACHE)/venv/bin/python" -m driver.data "$(CACHE)/data" tpcds) && \
 	$(WITH_FEATURES) "$(TARGET)/release/arcweld-bench" --suite tpcds --data "$$data" \
 		--backend off,auto,$$(echo $$features | sed s:,interp::) --runs 1 --census 95 $(ARGS)
+
+# DataFusion's own test files on each backend, record by record against stock DataFusion.
+check-upstream:
+	$(WITH_FEATURES) cargo build --locked $(WORKSPACE) --bin arcweld-bench && \
+	"$(TARGET)/debug/arcweld-bench" upstream $(or $(BACKENDS),$$features) $(ARGS)
 
 bench-env:
 	bash scripts/python-env.sh "$(CACHE)/venv" bench/requirements.txt

@@ -5,14 +5,15 @@ mod census;
 mod contest;
 mod misreported;
 mod official;
+mod shipped;
 mod suite;
 mod tables;
-mod tpcds;
 
 pub use answer::{Answer, Likeness, RowOrder};
 pub use census::{Census, Share};
 pub use contest::{Contest, Measurement, Scoreboard, measure};
 pub use misreported::Misreported;
 pub use official::check_official;
+pub use shipped::crate_folder;
 pub use suite::{Query, Suite};
 pub use tables::{Mode, Tables};

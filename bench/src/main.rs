@@ -1,11 +1,15 @@
 //! Times arcweld's backends beside stock DataFusion. `make bench` adds the other engines.
 
+mod load;
 mod overheads;
 mod projector;
+mod resources;
 mod serve;
+mod upstream;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use arcweld::BackendChoice;
@@ -77,6 +81,26 @@ enum Task {
         #[arg(default_value = "20000")]
         queries: usize,
     },
+    /// Group and sort ten times as much as a memory limit, and show the process's peak
+    Spill {
+        #[arg(default_value = "500")]
+        limit_mb: usize,
+    },
+    /// Drop long queries, and time how soon their work stops
+    Stops,
+    /// Compare each record of DataFusion's own test suite with stock DataFusion
+    Upstream {
+        #[arg(value_delimiter = ',', num_args = 1, required = true)]
+        backends: Vec<BackendChoice>,
+        /// Only the files whose paths hold one of these
+        #[arg(long, value_delimiter = ',')]
+        files: Vec<String>,
+    },
+    /// Run the suite's queries from 64 clients in one session, and cancel some
+    Load {
+        #[arg(default_value = "600")]
+        seconds: u64,
+    },
     /// For the driver: print a suite's queries as JSON
     Queries { suite: Suite },
     /// For the driver: run the queries that come on standard input
@@ -88,7 +112,12 @@ enum Task {
 fn main() -> Result<()> {
     let options = Options::parse();
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    runtime.worker_threads(options.threads.get()).enable_all().build()?.block_on(options.run())
+    runtime
+        .worker_threads(options.threads.get())
+        .thread_stack_size(arcweld::STACK_BYTES)
+        .enable_all()
+        .build()?
+        .block_on(options.run())
 }
 
 impl Options {
@@ -107,6 +136,21 @@ impl Options {
             }
             Some(Task::Churn { backend, queries }) => {
                 overheads::churn(*queries, *backend, self.threads.get()).await
+            }
+            Some(Task::Spill { limit_mb }) => {
+                resources::spill(limit_mb * 1_000_000, self.threads.get()).await
+            }
+            Some(Task::Stops) => resources::stops(self.threads.get()).await,
+            Some(Task::Upstream { backends, files }) => {
+                upstream::check(backends, files, self.threads.get()).await
+            }
+            Some(Task::Load { seconds }) => {
+                load::run(
+                    &self.tables(|_| true).await?,
+                    self.suite.select(&self.query)?,
+                    Duration::from_secs(*seconds),
+                )
+                .await
             }
             Some(Task::Queries { suite }) => {
                 let pairs: Vec<_> =

@@ -11,6 +11,8 @@ use datafusion::catalog::TableProvider;
 use datafusion::datasource::MemTable;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
+use crate::resources::process_status;
+
 /// A query over a table `t`, whose statistics may claim another size.
 struct Case {
     name: String,
@@ -120,13 +122,9 @@ pub async fn churn(count: usize, backend: BackendChoice, threads: usize) -> Resu
         });
         measure(&ctx, &format!("SELECT max({expr}) FROM range(10)"), 1).await?;
         if number % count.div_ceil(8) == 0 {
-            let [status, maps] =
-                ["status", "maps"].map(|file| std::fs::read_to_string(format!("/proc/self/{file}")));
-            let (status, counters) = (status?, arcweld::counters(&ctx));
-            let resident =
-                status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("Linux gave no VmRSS")?;
+            let (maps, counters) = (std::fs::read_to_string("/proc/self/maps")?, arcweld::counters(&ctx));
             let compiles = counters.compiles_cranelift + counters.compiles_llvm;
-            println!("| {number} | {compiles} | {} | {} |", resident.trim(), maps?.lines().count());
+            println!("| {number} | {compiles} | {} | {} |", process_status("VmRSS")?, maps.lines().count());
         }
     }
     Ok(())

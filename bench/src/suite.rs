@@ -1,6 +1,10 @@
 //! The queries.
 
+use std::fs;
+
 use anyhow::{Context, Result};
+
+use crate::crate_folder;
 
 /// A set of queries over one set of tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -35,7 +39,7 @@ impl Suite {
     pub fn queries(self) -> Result<Vec<Query>> {
         let text = match self {
             Suite::Tpch => include_str!("../workloads/tpch.sql"),
-            Suite::Tpcds => return crate::tpcds::queries(),
+            Suite::Tpcds => return tpcds_queries(),
             Suite::Expr => include_str!("../workloads/expr.sql"),
             Suite::Groupby => include_str!("../workloads/groupby.sql"),
         };
@@ -57,4 +61,14 @@ impl Suite {
         };
         names.iter().map(find).collect()
     }
+}
+
+fn tpcds_queries() -> Result<Vec<Query>> {
+    let folder = crate_folder("datafusion-distributed", "4.0.0")?.join("testdata/tpcds/queries");
+    let read = |number: u32| {
+        let file = folder.join(format!("q{number}.sql"));
+        let text = fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        Ok(Query::new(&format!("q{number:02}"), &text))
+    };
+    (1..=99).map(read).collect()
 }
