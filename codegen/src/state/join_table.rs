@@ -80,7 +80,14 @@ impl<'a> Rows<'a> {
         })
     }
 
-    /// The same, one number at a time.
+    /// So many zeros. Clearing memory that the process has not touched can take long.
+    fn zeros<T: Copy + Default>(&self, count: usize) -> Result<Vec<T>> {
+        let mut zeros = Vec::with_capacity(count);
+        self.in_steps(count, |range| zeros.resize(range.end, T::default()))?;
+        Ok(zeros)
+    }
+
+    /// As [`in_steps`](Self::in_steps), one number at a time.
     fn each_below(&self, count: usize, mut work: impl FnMut(usize)) -> Result<()> {
         self.in_steps(count, |range| range.for_each(&mut work))
     }
@@ -118,7 +125,7 @@ struct Keys {
 impl Keys {
     fn read(rows: &Rows<'_>, table: &Table, meter: &Arc<Meter>) -> Result<Keys> {
         let shape = table.entry().key().shape.clone();
-        let (block, mut locators) = (Block::new(rows.len, shape.size, meter)?, vec![0; rows.len]);
+        let (block, mut locators) = (Block::new(rows.len, shape.size, meter)?, rows.zeros(rows.len)?);
         // SAFETY: the block has a key's room for each row, and each piece writes only its own rows.
         rows.each_piece(&mut locators, |piece, locators| unsafe {
             piece.import(&record_cells(&shape, block.address()), 0, |row| row)?;
@@ -197,7 +204,7 @@ impl Keys {
         if groups.iter().zip(0..).all(|(&elected, row)| elected == row) {
             return Ok((rows.len, Some(directory)));
         }
-        let (mut count, mut numbers) = (0u32, vec![0; rows.len]);
+        let (mut count, mut numbers) = (0u32, rows.zeros(rows.len)?);
         rows.each_below(rows.len, |row| {
             count += u32::from(groups[row] as usize == row);
             numbers[row] = count.wrapping_sub(1);
@@ -218,8 +225,8 @@ unsafe fn lay_out_groups(
     let (key, value) = (table.shape.inner().key(), table.shape.inner().value());
     let stride = value.shape.inner().size;
     table.groups = Block::new(places.len(), stride, meter)?;
-    let mut next = vec![0u32; table.entries.len];
-    let mut key_rows = vec![0u32; table.entries.len];
+    let mut next = rows.zeros::<u32>(table.entries.len)?;
+    let mut key_rows = rows.zeros::<u32>(table.entries.len)?;
     rows.each_below(rows.len, |row| {
         next[places[row] as usize] += 1;
         key_rows[places[row] as usize] = row as u32;
@@ -264,7 +271,7 @@ pub(crate) fn build(
     }
     let mut table = Table::new(Shape::new(&Type::dict(key.clone(), value.clone())), &meter)?;
     let keys = Keys::read(&rows, &table, &meter)?;
-    let mut places = vec![0; rows.len];
+    let mut places = rows.zeros(rows.len)?;
     let (count, directory) = keys.number(&rows, &table, &mut places, &meter)?;
     let is_unique = count == rows.len;
     if !is_unique {

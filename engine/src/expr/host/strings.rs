@@ -188,29 +188,27 @@ impl<'a> Strings<'a> {
                     },
                 )
             }
-            Storage::Offsets32(offsets, data) => each_text(
-                rows,
-                ahead,
-                visit,
-                #[inline(always)]
-                |row| {
-                    let [start, end] =
-                        offsets.get(row..)?.first_chunk()?.map(|at| u32::from_le_bytes(at) as usize);
-                    Some((data.get(start..)?, end.wrapping_sub(start)))
-                },
-            ),
-            Storage::Offsets64(offsets, data) => each_text(
-                rows,
-                ahead,
-                visit,
-                #[inline(always)]
-                |row| {
-                    let [start, end] =
-                        offsets.get(row..)?.first_chunk()?.map(|at| u64::from_le_bytes(at) as usize);
-                    Some((data.get(start..)?, end.wrapping_sub(start)))
-                },
-            ),
+            Storage::Offsets32(offsets, data) => {
+                each_text(rows, ahead, visit, between(offsets, data, u32::from_le_bytes))
+            }
+            Storage::Offsets64(offsets, data) => {
+                each_text(rows, ahead, visit, between(offsets, data, u64::from_le_bytes))
+            }
         }
+    }
+}
+
+/// Finds a row's string between two offsets.
+#[inline(always)]
+fn between<'a, const N: usize, Offset: Into<u64>>(
+    offsets: &[[u8; N]],
+    data: &'a [u8],
+    read: impl Fn([u8; N]) -> Offset,
+) -> impl Fn(usize) -> Option<(&'a [u8], usize)> {
+    #[inline(always)]
+    move |row| {
+        let [start, end] = offsets.get(row..)?.first_chunk()?.map(|at| read(at).into() as usize);
+        Some((data.get(start..)?, end.wrapping_sub(start)))
     }
 }
 
