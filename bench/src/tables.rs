@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use arcweld::BackendChoice;
+use arcweld::{BackendChoice, CodeCache};
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::common::utils::quote_identifier;
@@ -80,7 +80,9 @@ impl Tables {
     }
 
     fn empty_session(&self, backend: BackendChoice) -> Result<SessionContext> {
-        let config = SessionConfig::new().with_target_partitions(self.threads);
+        // With a cache of its own, a backend has its own counters and finds no code of another's.
+        let cache = Arc::new(CodeCache::default());
+        let config = SessionConfig::new().with_target_partitions(self.threads).with_extension(cache);
         Ok(arcweld::session_with(backend, config, Arc::default())?)
     }
 
