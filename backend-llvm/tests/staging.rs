@@ -131,6 +131,28 @@ fn long_branches_are_skipped_when_no_lane_takes_them() {
 }
 
 #[test]
+fn exp_and_log_run_for_the_whole_block() {
+    let text = "|k: column[i64], a: column[opt[f64]]|
+        result(for(zip(k, a), appender[opt[f64]], |b, i, x|
+            if(x.$0 > 0L, let y = x.$1 / f64(90L / x.$0); merge(b, exp(log(y) * 0.5) + log(y + 1.0)), b)))";
+    // The blocks are dense and sparse in turn.
+    let key = |row| (scattered(row, 50) - row / 1024 % 2 * 48).into();
+    let number = |row| (row % 5 != 0).then_some(scattered(row, 9999) as f64 + 0.5).into();
+    for backend in backends().iter().filter(|backend| backend.name() == "cranelift") {
+        let listing = backend.listing(&Program::parse(text).unwrap().optimized(), "ssa").unwrap().unwrap();
+        assert_eq!(listing.matches("log_rows").count(), if has_vector_math() { 2 } else { 0 });
+    }
+    check(text, vec![], &[&key, &number], "exp").unwrap();
+}
+
+fn has_vector_math() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return cfg!(target_env = "gnu") && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+#[test]
 fn large_tables_are_prefetched() {
     let text = "|k: column[i64]|
         let table = result(for(rangeiter(0L, 40000L, 1L), dictmerger[i64, i64, +], |b, i, x| merge(b, {x * 1000003L, i})));

@@ -27,6 +27,15 @@ impl CpuLevel {
         #[cfg(not(target_arch = "x86_64"))]
         false
     }
+
+    /// Whether the runtime's `exp` and `log` for whole blocks may be called. They need glibc's bounds on its error,
+    /// and wide vectors with a fused multiply-add.
+    pub(crate) fn has_vector_math(self) -> bool {
+        #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
+        return self == CpuLevel::Host && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+        #[cfg(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")))]
+        false
+    }
 }
 
 /// The settings of a [`Translator`](crate::Translator).

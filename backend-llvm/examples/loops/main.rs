@@ -18,6 +18,10 @@ const ELEMENTS: usize = 10_000_000;
 const RUNS: usize = 5;
 const COMPILES: usize = 11;
 
+/// Only its compile is timed.
+const SMALL_EXPRESSION: &str = "|a: column[i32], b: column[i32], c: column[i32]|
+    map(zip(a, b, c), |x| x.$0 + x.$1 * x.$2 + 5)";
+
 /// The last result of `job`, and the median of its times in milliseconds. Dropping a result is not timed.
 fn timed<T>(runs: usize, mut job: impl FnMut() -> T) -> (T, f64) {
     let mut result = job();
@@ -98,5 +102,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [llvm, cranelift] =
         ratios.map(|ratios| ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64));
     println!("| geometric mean | | {llvm:.2}x | {cranelift:.2}x | | | | |");
+    let [llvm, cranelift] =
+        backends.map(|backend| timed(COMPILES, || Function::compile(backend, SMALL_EXPRESSION)));
+    llvm.0.and(cranelift.0)?;
+    println!("| `a + b * c + 5` | | | | | | {:.2} | {:.2} |", llvm.1, cranelift.1);
     Ok(())
 }

@@ -70,7 +70,13 @@ pub(crate) struct Support {
 /// Lowers a program, with vectorized loops `lanes` wide.
 pub(crate) fn lower(program: &Program, lanes: u8, cpu: CpuLevel) -> (Module, Support) {
     let is_streaming = program.state_param().is_some();
-    let unit = Unit { machine_lanes: lanes, has_avx512: cpu.has_avx512(), is_streaming, ..Unit::default() };
+    let unit = Unit {
+        machine_lanes: lanes,
+        has_avx512: cpu.has_avx512(),
+        has_vector_math: cpu.has_vector_math(),
+        is_streaming,
+        ..Unit::default()
+    };
     let arguments = unit.shape(&Type::record(program.value_params().iter().map(|param| param.ty.clone())));
     let result = unit.shape(program.result_type());
 
@@ -103,6 +109,7 @@ struct Unit {
     machine_lanes: u8,
     /// Whether the runtime's kernels may use it, whatever the lanes of the code that calls them.
     has_avx512: bool,
+    has_vector_math: bool,
     is_streaming: bool,
     /// Those after the entry.
     functions: RefCell<Vec<Function>>,

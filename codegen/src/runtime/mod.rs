@@ -25,6 +25,7 @@ pub(crate) mod piles;
 pub(crate) mod sieve;
 pub(crate) mod strings;
 pub(crate) mod table;
+pub(crate) mod transcendental;
 pub(crate) mod vectors;
 
 use arcweld_ir::{RunError, StepLimits};

@@ -15,6 +15,7 @@ mod kernels;
 mod plan;
 mod sieves;
 mod sink;
+mod transcendental;
 mod vectorize;
 
 use arcweld_ir::Builder;
@@ -76,6 +77,7 @@ impl Block<'_> {
         } else {
             sink
         };
+        let sink = if filters.is_empty() { self.transcendentals_ahead(sink, mask) } else { sink };
         if filters.is_empty() && self.vectorizes(&sink, lanes) {
             let is_dense = self.is_dense(mask);
             let sinks = Sinks::unpacked(&self.either(
