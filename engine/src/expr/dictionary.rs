@@ -87,6 +87,11 @@ impl SqlExpr {
         let data_type = self.data_type().clone();
         SqlExpr::new(Form::ByEntry(column, Arc::new(evaluate)), vec![self], data_type, 0)
     }
+
+    /// What [`by_entry`](Self::by_entry) was called on, if it was.
+    pub(super) fn plain(&self) -> &SqlExpr {
+        if let Form::ByEntry(..) = self.0.form { &self.0.args[0] } else { self }
+    }
 }
 
 impl Lowering {

@@ -78,6 +78,7 @@ impl Lowering {
                 let value = self.value_by_entry(evaluate, &inputs(*column));
                 value.unwrap_or_else(|| self.operand(&args[0], inputs, scope))
             }
+            Form::Substring { .. } => self.operand(&args[0], inputs, scope),
             Form::Rule(rule) | Form::Delegated(rule, ..) => {
                 let args: Vec<Operand> = args.iter().map(|arg| self.operand(arg, inputs, scope)).collect();
                 rule(scope, &args)

@@ -81,6 +81,12 @@ enum Form {
     /// The argument, which depends only on this column, and how to get its value for each entry of a dictionary.
     ByEntry(usize, Evaluate),
     Rule(Arc<Rule>),
+    /// The argument, which is `count` characters of `whole` after the first `skipped`, or as many as there are.
+    Substring {
+        whole: SqlExpr,
+        skipped: usize,
+        count: usize,
+    },
     /// A rule that calls DataFusion, and the name of what it calls.
     Delegated(Arc<Rule>, String, Purity),
 }

@@ -15,7 +15,7 @@ use datafusion::logical_expr::ScalarUDF;
 
 use super::SqlExpr;
 use super::host::text::Ends;
-pub use text::{Case, concatenation, like};
+pub use text::{Case, concatenation, like, part_equals};
 
 /// A call, after DataFusion has coerced its arguments.
 #[derive(Clone, Copy)]

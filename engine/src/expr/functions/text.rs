@@ -1,5 +1,6 @@
 //! Rules for functions of strings.
 
+use std::iter;
 use std::sync::Arc;
 
 use arcweld_ir::{Expr, HostFunction, Kind, LazyOp, Op, Scalar, build};
@@ -9,7 +10,7 @@ use super::Call;
 use crate::expr::host::like::{self, Token};
 use crate::expr::host::text::{self, Ends};
 use crate::expr::operand::{OnOverflow, resized};
-use crate::expr::{Operand, SqlExpr, types};
+use crate::expr::{Form, Operand, SqlExpr, types};
 
 const COST: u32 = 20;
 
@@ -110,14 +111,35 @@ pub fn substr(call: Call<'_>) -> Option<SqlExpr> {
         2 => None,
         _ => Some(count(call.integer(2).filter(|taken| *taken >= 0)? + skipped.min(0))),
     };
-    call.apply(text::middle(count(skipped), taken))
+    middle(call, count(skipped), taken)
+}
+
+fn middle(call: Call<'_>, skipped: usize, count: Option<usize>) -> Option<SqlExpr> {
+    let part = call.apply(text::middle(skipped, count))?;
+    let Some(count) = count else { return Some(part) };
+    let form = Form::Substring { whole: call.args[0].clone(), skipped, count };
+    Some(SqlExpr::new(form, vec![part], call.result.clone(), 0))
+}
+
+/// `part = text`, as a match of the whole string that `part` is cut from, so that no substring is written.
+pub fn part_equals(part: &SqlExpr, text: &SqlExpr) -> Option<SqlExpr> {
+    let (Form::Substring { whole, skipped, count }, Some(text)) = (&part.plain().0.form, text.as_text())
+    else {
+        return None;
+    };
+    // Further in, a match takes longer than the cut.
+    if text.is_empty() || text.chars().count() != *count || skipped + text.len() > like::PREFIX_BYTES {
+        return None;
+    }
+    let tokens = iter::repeat_n(Token::AnyChar, *skipped).chain(like::exactly(text)).chain([Token::AnyRun]);
+    apply(whole, &DataType::Boolean, like::matches(tokens.collect()))
 }
 
 pub fn left(call: Call<'_>) -> Option<SqlExpr> {
-    call.apply(match call.integer(1)? {
-        taken @ 0.. => text::middle(0, Some(count(taken))),
-        dropped => text::all_but_last(count(dropped.saturating_neg())),
-    })
+    match call.integer(1)? {
+        taken @ 0.. => middle(call, 0, Some(count(taken))),
+        dropped => call.apply(text::all_but_last(count(dropped.saturating_neg()))),
+    }
 }
 
 pub fn right(call: Call<'_>) -> Option<SqlExpr> {

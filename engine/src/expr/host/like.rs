@@ -7,7 +7,7 @@ use memchr::memchr;
 use memchr::memmem::Finder;
 
 use super::probes::Probes;
-use super::strings::{Strings, Text, starts_char};
+use super::strings::{HIGH_BITS, Strings, starts_char};
 use super::{columns, in_simd, unary_kernel};
 
 /// One place in a pattern.
@@ -61,6 +61,9 @@ pub fn matches(tokens: Vec<Token>) -> Arc<HostFunction> {
     })
 }
 
+/// A pattern that looks at no more than this many bytes at a string's start is matched in one step.
+pub const PREFIX_BYTES: usize = size_of::<u128>();
+
 /// Stands among flags of 0 and 1 for a row that must be matched in full.
 const UNSURE: u8 = 2;
 
@@ -69,32 +72,52 @@ enum Sift {
     None,
     /// The pattern is a short literal between two `%`, and these are all its bytes.
     Exact(Probes<8>),
-    /// The pattern is up to 16 bytes, and a `%`.
+    /// The same for a literal of half the length.
+    ExactShort(Probes<4>),
+    /// The pattern is any `_`, a literal and a `%`, and takes `len` bytes if the skipped characters are ASCII.
     Prefix {
         word: u128,
+        /// Masks for the bytes of the literal, and for the high bits of those before it.
+        literal: u128,
+        skipped: u128,
         len: usize,
     },
     /// A string that lacks either of these cannot match.
     Rough([Probes<3>; 2]),
 }
 
+fn flag(is_match: Option<bool>) -> u8 {
+    is_match.map_or(UNSURE, u8::from)
+}
+
+#[inline(always)]
+fn probe<const N: usize>(
+    probes: Probes<N>,
+    strings: &Strings<'_>,
+    rows: &[u32],
+    flags: &mut [u8],
+) -> Result<(), RunError> {
+    strings.each(
+        rows,
+        #[inline(always)]
+        move |place, text| flags[place] = flag(probes.are_in(text)),
+    )
+}
+
 impl Sift {
     #[inline(always)]
     fn apply(&self, strings: &Strings<'_>, rows: &[u32], flags: &mut [u8]) -> Result<(), RunError> {
-        let flag = |is_match: Option<bool>| is_match.map_or(UNSURE, u8::from);
         match *self {
             Sift::None => Ok(()),
-            Sift::Exact(probes) => strings.each(
-                rows,
-                #[inline(always)]
-                move |place, text| flags[place] = flag(probes.are_in(text)),
-            ),
-            Sift::Prefix { word, len } => strings.each(
+            Sift::Exact(probes) => probe(probes, strings, rows, flags),
+            Sift::ExactShort(probes) => probe(probes, strings, rows, flags),
+            Sift::Prefix { word, literal, skipped, len } => strings.each(
                 rows,
                 #[inline(always)]
                 move |place, text| {
-                    flags[place] =
-                        flag(Text { len, ..text }.word().map(|head| (head == word) & (len <= text.len)));
+                    let head = text.onward.first_chunk().map(|head| u128::from_le_bytes(*head));
+                    let head = head.filter(|head| head & skipped == 0);
+                    flags[place] = flag(head.map(|head| (head & literal == word) & (len <= text.len)));
                 },
             ),
             Sift::Rough([first, second]) => strings.each(
@@ -232,13 +255,17 @@ impl Pattern {
         let pieces = || self.floating.iter().flat_map(|segment| &segment.0);
         let mut literals: Vec<&[u8]> = pieces().map(|piece| piece.literal.needle()).collect();
         let is_open = self.tail.as_ref().is_some_and(|tail| tail.0.is_empty());
-        if let [Piece { skipped: 0, literal }] = &self.head.0[..]
-            && let len @ ..=16 = literal.needle().len()
+        if let [Piece { skipped: skipped @ ..PREFIX_BYTES, literal }] = &self.head.0[..]
+            && let len @ ..=PREFIX_BYTES = skipped + literal.needle().len()
             && is_open
             && literals.is_empty()
         {
-            let word = literal.needle().iter().rfold(0, |word, byte| word << 8 | u128::from(*byte));
-            return Sift::Prefix { word, len };
+            let place = |byte: fn(u8) -> u8| {
+                let word = literal.needle().iter().rfold(0, |word, next| word << 8 | u128::from(byte(*next)));
+                word << (8 * skipped)
+            };
+            let skipped = HIGH_BITS & ((1 << (8 * skipped)) - 1);
+            return Sift::Prefix { word: place(|byte| byte), literal: place(|_| u8::MAX), skipped, len };
         }
         let is_plain = is_open
             && self.head.0.is_empty()
@@ -248,6 +275,7 @@ impl Pattern {
         literals.sort_by_key(|literal| literal.len());
         match literals[..] {
             [] => Sift::None,
+            [only] if is_plain && only.len() <= 4 => Sift::ExactShort(Probes::new(only)),
             [only] if is_plain && only.len() <= 8 => Sift::Exact(Probes::new(only)),
             [only] => Sift::Rough([only, &only[only.len() / 2..]].map(Probes::new)),
             [.., shorter, longest] => Sift::Rough([longest, shorter].map(Probes::new)),

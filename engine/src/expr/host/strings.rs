@@ -11,7 +11,7 @@ use super::columns::malformed;
 const VIEW_BYTES: usize = 16;
 const INLINE_BYTES: usize = 12;
 const BYTES_AHEAD: usize = 4096;
-const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
+pub(super) const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
 
 /// The widest read that is masked down to a string.
 pub(super) const WINDOW: usize = 64;

@@ -4,6 +4,7 @@ use arcweld_ir::{BinaryOp, Expr, Type};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
+use crate::expr::functions::part_equals;
 use crate::expr::keys::{comparison_key, order_key, signed_bits, unsigned_bits};
 use crate::expr::{Operand, SqlExpr, carrier, types};
 
@@ -46,6 +47,11 @@ fn as_integer(float: &SqlExpr, key: fn(Expr) -> Expr) -> SqlExpr {
 pub fn compare(op: BinaryOp, left: &SqlExpr, right: &SqlExpr) -> Option<SqlExpr> {
     let float = |side: &SqlExpr| types::number(side.as_literal()?)?.as_float();
     let data_type = left.value_type().clone();
+    if matches!(op, BinaryOp::Eq | BinaryOp::Ne)
+        && let Some(equals) = part_equals(left, right)
+    {
+        return if op == BinaryOp::Eq { Some(equals) } else { not(&equals) };
+    }
     Some(match (float(left), float(right)) {
         _ if !are_comparable(left, right) => return None,
         (_, Some(value)) => with_float_literal(op, left, right, value),

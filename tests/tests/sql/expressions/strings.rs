@@ -27,7 +27,11 @@ async fn a_literal_is_found_at_any_position() {
         ["%needle%", "%n%", "%é%", "%a long needle%", "%nee%le%", "needle%", "needle.%", "%ne_dle%", "%e"];
     let tests =
         patterns.map(str::to_owned).into_iter().chain([format!("%{LONG}%"), format!("{}%", ".".repeat(16))]);
-    let tests: Vec<String> = tests.map(|pattern| format!("s LIKE '{pattern}'")).collect();
+    let tests = tests.chain(["%nee%", "___nee%", "__.%", "_______________n%"].map(str::to_owned));
+    let parts =
+        ["substr(s, 4, 3) = 'nee'", "substr(s, 2, 2) <> 'é.'", "substr(s, 3, 1) = '.'", "left(s, 2) = 'é'"];
+    let tests: Vec<String> =
+        tests.map(|pattern| format!("s LIKE '{pattern}'")).chain(parts.map(str::to_owned)).collect();
     let sql = format!("SELECT s, {} FROM t", tests.join(", "));
     for data_type in [DataType::Utf8, DataType::Utf8View] {
         let batches =
