@@ -23,6 +23,7 @@ mod operators;
 mod plan;
 mod planning;
 mod projector;
+mod rules;
 mod session;
 mod settings;
 mod tables;

@@ -1,27 +1,16 @@
 //! Spares DataFusion's optimizer work that cannot change a plan.
 
-use std::sync::Arc;
-
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::eliminate_duplicated_expr::EliminateDuplicatedExpr;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use crate::rules::LogicalRule;
 
 /// DataFusion's rule for repeated keys, which names all of an aggregate's expressions anew on each pass. This one
 /// passes over an aggregate that has too few keys to repeat one.
-#[derive(Debug, Default)]
-pub struct DistinctKeys(EliminateDuplicatedExpr);
-
-impl DistinctKeys {
-    /// Takes the place of DataFusion's rule, if that is among these.
-    pub fn install(rules: &mut [Arc<dyn OptimizerRule + Send + Sync>]) {
-        let ours = Arc::new(DistinctKeys::default());
-        if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == ours.name()) {
-            *rule = ours;
-        }
-    }
-}
+#[derive(Debug)]
+pub struct DistinctKeys(pub LogicalRule);
 
 impl OptimizerRule for DistinctKeys {
     fn name(&self) -> &str {

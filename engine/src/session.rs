@@ -6,6 +6,8 @@ use datafusion::catalog::TableFunction;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::session_state::SessionStateBuilder;
+use datafusion::optimizer::eliminate_duplicated_expr::EliminateDuplicatedExpr;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
 use crate::exec::AnalyzePlanner;
@@ -13,6 +15,7 @@ use crate::import::ExpandDistinct;
 use crate::join_order::OrderJoins;
 use crate::limits::plan_sql;
 use crate::planning::DistinctKeys;
+use crate::rules::{replace_physical, wrap_logical};
 use crate::tiers::CountersFunction;
 use crate::{BackendChoice, CutStages, Settings, corrections, tables};
 
@@ -31,11 +34,8 @@ impl WithArcweld for SessionStateBuilder {
         options.extensions.insert(settings);
         let counters = TableFunction::new(CountersFunction::NAME.to_owned(), Arc::new(CountersFunction));
         self.table_functions().get_or_insert_default().insert(counters.name().to_owned(), Arc::new(counters));
-        let rules = &mut self.physical_optimizers().get_or_insert_default().rules;
-        if let Some(rule) = rules.iter_mut().find(|rule| OrderJoins::replaces(rule.as_ref())) {
-            *rule = Arc::new(OrderJoins::default());
-        }
-        DistinctKeys::install(&mut self.optimizer().get_or_insert_default().rules);
+        replace_physical(&mut self, JoinSelection::new(), OrderJoins::default());
+        wrap_logical(&mut self, EliminateDuplicatedExpr::new(), DistinctKeys);
         let planner = AnalyzePlanner(self.query_planner().take());
         corrections::install(self)
             .with_optimizer_rule(Arc::new(ExpandDistinct))

@@ -6,6 +6,7 @@ mod casts;
 mod dynamic_filters;
 mod filters;
 mod float_extremes;
+mod grouping_sets;
 mod marks;
 mod membership;
 mod rewrite;
@@ -16,15 +17,17 @@ use std::sync::Arc;
 use datafusion::common::{DFSchema, Result};
 use datafusion::execution::session_state::SessionStateBuilder;
 use datafusion::logical_expr::Expr;
-use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 
 use self::aggregates::CorrectAggregates;
 pub use self::aggregates::Corrected;
 use self::dynamic_filters::UnambiguousPushdown;
+use self::grouping_sets::MixSets;
+pub use self::grouping_sets::MixedSetsExec;
 use self::rewrite::{Prepared, Step};
+use crate::rules::{replace_physical, wrap_logical};
 
 /// Corrects a coerced expression that is not part of a plan.
 pub fn correct_expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -32,20 +35,11 @@ pub fn correct_expression(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 }
 
 pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
-    let steps: [(&dyn OptimizerRule, Step); 2] = [
-        (&PushDownFilter::new(), filters::merge_guarded),
-        (&DecorrelatePredicateSubquery::new(), marks::join_marks),
-    ];
-    for rule in &mut session.optimizer().get_or_insert_default().rules {
-        if let Some((_, prepare)) = steps.iter().find(|(stock, _)| stock.name() == rule.name()) {
-            *rule = Arc::new(Prepared { prepare: *prepare, stock: rule.clone() });
-        }
-    }
-    let pushdown = Arc::new(UnambiguousPushdown::default());
-    let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
-    if let Some(rule) = rules.iter_mut().find(|rule| rule.name() == pushdown.name()) {
-        *rule = pushdown;
-    }
+    let after = |prepare: Step| move |stock| Prepared { prepare, stock };
+    wrap_logical(&mut session, PushDownFilter::new(), after(filters::merge_guarded));
+    wrap_logical(&mut session, DecorrelatePredicateSubquery::new(), after(marks::join_marks));
+    replace_physical(&mut session, FilterPushdown::new_post_optimization(), UnambiguousPushdown::default());
+    session.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(MixSets));
     session
         .with_analyzer_rule(Arc::new(CorrectAggregates))
         .with_analyzer_rule(Arc::new(casts::KEEP_CASTS))

@@ -1,7 +1,6 @@
 //! What the corrections of the logical plan share.
 
 use std::cell::LazyCell;
-use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
@@ -11,6 +10,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use crate::rules::LogicalRule;
 use crate::{BackendChoice, Settings};
 
 pub fn is_off(config: &ConfigOptions) -> bool {
@@ -62,7 +62,7 @@ impl AnalyzerRule for Correction {
 #[derive(Debug)]
 pub struct Prepared {
     pub prepare: Step,
-    pub stock: Arc<dyn OptimizerRule + Send + Sync>,
+    pub stock: LogicalRule,
 }
 
 pub type Step = fn(LogicalPlan, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;

@@ -40,7 +40,7 @@ impl Assumptions {
             let data_type = schema.field(*column).data_type();
             let ty =
                 column_type(data_type).ok_or_else(|| internal_datafusion_err!("cannot read {data_type}"))?;
-            // A state that is all but complete would have to move to other code.
+            // An outer join's padded rows come last, when moving the sink's full state to other code costs most.
             Ok((
                 *column,
                 ColumnType { nullable: pipeline.ends_in_nulls && schema.field(*column).is_nullable(), ..ty },

@@ -16,6 +16,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::is_volatile;
+use crate::corrections::MixedSetsExec;
 use crate::exec::{Replay, SharedExec};
 use crate::plan::StockNode;
 use crate::tables::MemoryScanExec;
@@ -98,5 +99,6 @@ fn do_same_work(a: &StockNode, b: &StockNode) -> bool {
         })
         || both(a, b, |_: &CoalescePartitionsExec, _| true)
         || both(a, b, |_: &UnionExec, _| true)
+        || both(a, b, |_: &MixedSetsExec, _| true)
         || both(a, b, MemoryScanExec::reads_same_rows)
 }

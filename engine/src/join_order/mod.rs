@@ -32,12 +32,6 @@ use crate::plan::StockNode;
 #[derive(Debug, Default)]
 pub struct OrderJoins(JoinSelection);
 
-impl OrderJoins {
-    pub fn replaces(rule: &dyn PhysicalOptimizerRule) -> bool {
-        rule.name() == JoinSelection::new().name()
-    }
-}
-
 impl PhysicalOptimizerRule for OrderJoins {
     fn optimize(&self, plan: StockNode, config: &ConfigOptions) -> Result<StockNode> {
         ordered(&plan, config)?.map_or_else(|| self.0.optimize(plan, config), Ok)

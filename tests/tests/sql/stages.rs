@@ -11,7 +11,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::{ExecutionPlan, collect, replace_children_if_necessary};
+use datafusion::physical_plan::{ExecutionPlan, collect, collect_partitioned, replace_children_if_necessary};
 use datafusion::prelude::{SessionContext, col};
 use futures::{StreamExt, stream};
 
@@ -67,6 +67,32 @@ async fn answers_match_stock_for_any_partitioning() {
             answer(&ctx, &format!("SET datafusion.execution.target_partitions = {target}")).await;
             for (answer, sql) in &expected {
                 check_compiled(&ctx, backend, sql, answer).await;
+            }
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_stock_parent_finds_each_row_where_stock_hashes_it() {
+    let batches = sample(2000).await;
+    let options =
+        [("datafusion.execution.batch_size", "200"), ("datafusion.execution.target_partitions", "3")];
+    for keys in ["k", "s", "d, n", "x, u, day"] {
+        // DataFusion runs this window, on the partitions that the aggregate has promised.
+        let sql = format!(
+            "SELECT *, median(c) OVER (PARTITION BY {keys}) FROM (SELECT {keys}, count(*) AS c FROM t GROUP BY {keys})"
+        );
+        let partitions = async |ctx: &SessionContext| {
+            let plan = ctx.sql(&sql).await.unwrap().create_physical_plan().await.unwrap();
+            let (schema, parts) = (plan.schema(), collect_partitioned(plan, ctx.task_ctx()).await.unwrap());
+            parts.into_iter().map(|batches| Answer { schema: schema.clone(), batches }).collect::<Vec<_>>()
+        };
+        let expected = partitions(&with_sample(session(BackendChoice::Off, &options), &batches, 4)).await;
+        for (backend, ctx) in every_tier(&options) {
+            let found = partitions(&with_sample(ctx.clone(), &batches, 4)).await;
+            assert!(counters(&ctx).batches(backend) > 0 && found.len() == 3, "{backend}: {sql}");
+            for (expected, found) in expected.iter().zip(&found) {
+                expected.compare(found, RowOrder::Any, Likeness::Strict).unwrap();
             }
         }
     }

@@ -14,7 +14,6 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, Result, ScalarValue};
-use datafusion::functions::core::expr_fn::nullif;
 use datafusion::functions_aggregate::min_max::max_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, GroupingSet};
 use datafusion::logical_expr::{
@@ -137,13 +136,6 @@ fn expand(aggregate: &Aggregate, calls: &[AggregateFunction]) -> Result<Option<L
         return Ok(None);
     }
 
-    if distinct.len() + usize::from(!plain.is_empty()) > 1 {
-        for key in &mut inputs.0[..keys.len()] {
-            let Some(hidden) = unordered(key, schema)? else { return Ok(None) };
-            *key = hidden;
-        }
-    }
-
     let mut sets: Vec<Vec<Expr>> =
         distinct.into_iter().map(|(_, columns)| [keys.clone(), columns].concat()).collect();
     sets.extend((!plain.is_empty()).then(|| keys.clone()));
@@ -165,17 +157,6 @@ fn expand(aggregate: &Aggregate, calls: &[AggregateFunction]) -> Result<Option<L
     }
     let second = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(first), keys, measures)?);
     in_schema_of(aggregate, second)
-}
-
-/// A named key with its order hidden, if its type allows. Over sorted keys, DataFusion gives the groups of several
-/// grouping sets out of the order that it promises, and an aggregate above would then split them.
-fn unordered(key: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
-    let data_type = key.get_type(schema)?;
-    if column_type(&data_type).is_none() {
-        return Ok(None);
-    }
-    let hidden = nullif(key.clone().unalias(), lit(ScalarValue::try_new_null(&data_type)?));
-    Ok(Some(hidden.alias(key.name_for_alias()?)))
 }
 
 /// The value of a column in the set that leaves out all the distinct columns, which come last.
