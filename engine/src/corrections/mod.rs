@@ -9,6 +9,7 @@ mod float_extremes;
 mod grouping_sets;
 mod marks;
 mod membership;
+mod offsets;
 mod rewrite;
 mod wide_sum;
 
@@ -19,7 +20,9 @@ use datafusion::execution::session_state::SessionStateBuilder;
 use datafusion::logical_expr::Expr;
 use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 
 use self::aggregates::CorrectAggregates;
 pub use self::aggregates::Corrected;
@@ -39,7 +42,13 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     wrap_logical(&mut session, PushDownFilter::new(), after(filters::merge_guarded));
     wrap_logical(&mut session, DecorrelatePredicateSubquery::new(), after(marks::join_marks));
     replace_physical(&mut session, FilterPushdown::new_post_optimization(), UnambiguousPushdown::default());
-    session.physical_optimizers().get_or_insert_default().rules.insert(0, Arc::new(MixSets));
+    let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
+    if let Some(marking) =
+        rules.iter().position(|rule| rule.name() == OutputRequirements::new_add_mode().name())
+    {
+        rules.insert(marking + 1, Arc::new(offsets::KeepSortedOffsets));
+    }
+    rules.insert(0, Arc::new(MixSets));
     session
         .with_analyzer_rule(Arc::new(CorrectAggregates))
         .with_analyzer_rule(Arc::new(casts::KEEP_CASTS))
