@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryLimit;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
@@ -15,7 +16,7 @@ use super::disk::Disk;
 use super::fill::{Advance, Filler};
 use super::finish::{Backlog, Finisher, Part};
 use super::groups::{Groups, PARTITIONS};
-use super::{Aggregate, Pace};
+use super::{Aggregate, Pace, Scope};
 use crate::exec::{Batches, Instance, Producer, batch_of, deferred, in_parallel, run_stock};
 use crate::expr::to_datafusion_error;
 
@@ -36,7 +37,7 @@ pub fn open(sink: &Arc<Aggregate>, fillers: Vec<Filler>, partitions: usize) -> V
         let context = fillers[0].groups.context.clone();
         if sink.pace == Pace::InOrder {
             let partials = fillers.into_iter().map(Producer::into_batches).collect();
-            return finish_on_stock(&sink, partials, partitions, &context);
+            return finish_on_stock(&sink, partials, partitions, &as_for_single(&sink, context));
         }
         let files = (FILES * fillers.len() / fillers[0].worker.count()).max(FILES / 8);
         let disk = Arc::new(Disk::new(&sink, &context, files, 0));
@@ -58,6 +59,18 @@ pub fn open(sink: &Arc<Aggregate>, fillers: Vec<Filler>, partitions: usize) -> V
         }
         Ok(outputs.into_iter().map(|streams| stream::iter(streams).flatten().boxed()).collect())
     })
+}
+
+/// DataFusion runs a single aggregate of sorted input on its older stream, which makes do with less memory than the
+/// one for a final aggregate.
+fn as_for_single(sink: &Aggregate, context: Arc<TaskContext>) -> Arc<TaskContext> {
+    let is_bounded = !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite);
+    if !(is_bounded && sink.finish.as_ref().is_some_and(|finish| matches!(finish.scope, Scope::Worker))) {
+        return context;
+    }
+    let mut config = context.session_config().clone();
+    config.options_mut().execution.enable_migration_aggregate = false;
+    Arc::new(TaskContext::default().with_session_config(config).with_runtime(context.runtime_env()))
 }
 
 fn finish_on_stock(

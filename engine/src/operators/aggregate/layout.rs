@@ -51,7 +51,8 @@ pub fn emit(aggregate: &Aggregate, body: &mut Body, row: &Row) -> (Builder, Expr
     let mut leaves = Leaves {
         body,
         row,
-        is_grouped: aggregate.key_count() > 0,
+        has_total: aggregate.keys.is_empty()
+            || aggregate.sets.as_ref().is_some_and(|sets| sets.has_total(aggregate.keys.len())),
         accumulators: &aggregate.accumulators,
         terms: Vec::new(),
         merged: Vec::new(),
@@ -81,7 +82,8 @@ pub fn emit(aggregate: &Aggregate, body: &mut Body, row: &Row) -> (Builder, Expr
 struct Leaves<'a> {
     body: &'a mut Body,
     row: &'a Row,
-    is_grouped: bool,
+    /// Whether a group has all rows, and so is there even with none.
+    has_total: bool,
     accumulators: &'a [Accumulator],
     /// The argument of each accumulator so far.
     terms: Vec<Operand>,
@@ -134,7 +136,7 @@ impl Leaves<'_> {
                 (self.leaf(or_identity(order_key(argument.expr.clone(), data_type), op), op), None)
             }
         };
-        let can_be_empty = !self.is_grouped || argument.expr.ty().is_optional();
+        let can_be_empty = self.has_total || argument.expr.ty().is_optional();
         let can_be_null = can_be_empty && accumulator.when_empty == WhenEmpty::Null;
         Place { value, carry, count: can_be_null.then(|| self.leaf(present, MergeOp::Add)), limbs: None }
     }

@@ -15,6 +15,11 @@ pub struct GroupingSets {
 }
 
 impl GroupingSets {
+    /// Whether a set leaves out all of so many keys.
+    pub fn has_total(&self, keys: usize) -> bool {
+        self.ids.iter().any(|id| id.trailing_ones() as usize >= keys)
+    }
+
     /// Repeats what follows for each set, and gives the keys there. `keys` must be cheap to repeat.
     pub fn expand(&self, keys: Vec<Operand>, body: &mut Body) -> Vec<Operand> {
         let ids = body.argument("sets", Type::vec(Scalar::U64), Value::from(self.ids.clone()));

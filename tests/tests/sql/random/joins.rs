@@ -125,6 +125,9 @@ impl Generator {
         if pair[0].family == Family::OddFloat && (form.contains("min") || form.contains("max")) {
             pair = pair.map(|value| Value::new(format!("({} > 0)", value.sql), Family::Boolean));
         }
+        // Stock is also wrong about `NOT IN` a value that is NULL where its columns are not.
+        let makes_nulls = pair[0].sql.contains("nullif") || pair[0].sql.contains("CASE");
+        let form = if makes_nulls { form.replace("NOT IN", "IN") } else { form.to_owned() };
         let fill = |symbol| match symbol {
             '#' => pair[0].sql.clone(),
             '$' => pair[1].sql.clone(),
