@@ -20,12 +20,14 @@ mod import;
 mod join_order;
 mod limits;
 mod operators;
+mod parquet;
 mod plan;
 mod planning;
 mod projector;
 mod rules;
 mod session;
 mod settings;
+mod simd;
 mod tables;
 mod tiers;
 

@@ -12,6 +12,7 @@ use crate::expr::SqlExpr;
 use crate::operators::join::{Join, Leftovers, Table};
 use crate::operators::ordered::Ordered;
 use crate::operators::{Aggregate, Operator, Output, Sink};
+use crate::parquet::ParquetScan;
 
 /// Positions of columns in a row.
 pub type Columns = BTreeSet<usize>;
@@ -67,7 +68,8 @@ pub enum Source {
 }
 
 pub fn is_file_scan(node: &StockNode) -> bool {
-    node.downcast_ref::<DataSourceExec>().is_some_and(|scan| scan.data_source().is::<FileScanConfig>())
+    let source = node.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
+    source.is_some_and(|source| source.is::<FileScanConfig>() || source.is::<ParquetScan>())
 }
 
 /// How workers share the source's partitions.

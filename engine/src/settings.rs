@@ -44,6 +44,9 @@ config_namespace! {
         /// Whether CREATE TABLE AS stores each column in its narrowest form.
         pub pack_tables: bool, default = true
 
+        /// Whether to read Parquet with arcweld's scan, which keeps decimals narrow and strings coded.
+        pub decode_parquet: bool, default = true
+
         /// The most machine code and programs that the cache keeps, in bytes.
         pub cache_bytes: usize, default = 64 << 20
     }

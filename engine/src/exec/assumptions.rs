@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arcweld_ir::{ColumnType, Expr, Type};
 use datafusion::arrow::array::{Array, AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type};
+use datafusion::arrow::datatypes::{DataType, Decimal32Type, Decimal64Type, Decimal128Type};
 use datafusion::common::{Result, internal_datafusion_err};
 
 use super::dictionaries::Entries;
@@ -13,6 +13,7 @@ use crate::emit::Body;
 use crate::expr::{Operand, SqlExpr};
 use crate::operators::Sink;
 use crate::plan::{Columns, Pipeline, columns_of};
+use crate::simd::in_simd;
 
 /// After this many failures all columns count as nullable, which bounds the compiles for one pipeline.
 const MAX_FAILURES: usize = 3;
@@ -26,7 +27,7 @@ const WIDTH_STEP_BITS: u32 = 8;
 pub struct Assumptions {
     columns: Vec<(usize, ColumnType)>,
     failures: usize,
-    /// For some columns of 128-bit decimals, the bits that their values fit, sign included.
+    /// For some columns of decimals, the bits that their values fit, sign included.
     widths: Vec<(usize, u32)>,
     width_failures: usize,
     dictionaries: BTreeMap<usize, Entries>,
@@ -46,11 +47,20 @@ impl Assumptions {
                 ColumnType { nullable: pipeline.ends_in_nulls && schema.field(*column).is_nullable(), ..ty },
             ))
         };
-        let is_wide =
-            |column: &&usize| matches!(schema.field(**column).data_type(), DataType::Decimal128(..));
-        let operands = decimal_operands(pipeline, sink);
-        let widths =
-            operands.intersection(read).filter(is_wide).map(|column| (*column, WIDTH_STEP_BITS)).collect();
+        let (operands, reads_every_row) = (
+            decimal_operands(pipeline, sink),
+            pipeline.operators.iter().all(|operator| operator.keeps_rows()),
+        );
+        // A check reads the whole column. Wide decimals repay that only by arithmetic on every row.
+        let repays_check = |column: &&usize| match schema.field(**column).data_type() {
+            DataType::Decimal128(..) => reads_every_row,
+            data_type => data_type.is_decimal(),
+        };
+        let widths = operands
+            .intersection(read)
+            .filter(repays_check)
+            .map(|column| (*column, WIDTH_STEP_BITS))
+            .collect();
         let columns: Vec<(usize, ColumnType)> = read.iter().map(assume).collect::<Result<_>>()?;
         let coded = columns.iter().filter(|(_, ty)| ty.codes.is_some() && ty.element() == Type::Str);
         let dictionaries = coded.map(|(column, _)| (*column, Entries::Unknown)).collect();
@@ -112,12 +122,8 @@ impl Assumptions {
     }
 }
 
-/// The source's columns that decimals are computed from. Only arithmetic on every row repays a check, which reads
-/// the whole column.
+/// The source's columns that decimals are computed from.
 fn decimal_operands(pipeline: &Pipeline, sink: &impl Sink) -> Columns {
-    if !pipeline.operators.iter().all(|operator| operator.keeps_rows()) {
-        return Columns::new();
-    }
     let computes_decimal = |expr: &&SqlExpr| expr.data_type().is_decimal() && expr.as_column().is_none();
     let operands = |expressions: Vec<&SqlExpr>| columns_of(expressions.into_iter().filter(computes_decimal));
     pipeline.operators.iter().rev().fold(operands(sink.expressions()), |later, operator| {
@@ -128,7 +134,21 @@ fn decimal_operands(pipeline: &Pipeline, sink: &impl Sink) -> Columns {
 
 /// The bits that a column's decimals fit, with whatever is in the places of nulls.
 fn width(batch: &RecordBatch, column: usize) -> u32 {
-    let Some(decimals) = batch.column(column).as_primitive_opt::<Decimal128Type>() else { return i128::BITS };
-    let magnitudes = decimals.values().iter().fold(0, |all, value| all | (value ^ (value >> 127)));
-    i128::BITS + 1 - magnitudes.leading_zeros()
+    macro_rules! of {
+        ($decimal:ty, $native:ty) => {{
+            let values = batch.column(column).as_primitive::<$decimal>().values();
+            let magnitude = |value: &$native| value ^ (value >> (<$native>::BITS - 1));
+            let all = in_simd(
+                #[inline(always)]
+                || values.iter().fold(0, |all, value| all | magnitude(value)),
+            );
+            <$native>::BITS + 1 - all.leading_zeros()
+        }};
+    }
+    match batch.column(column).data_type() {
+        DataType::Decimal32(..) => of!(Decimal32Type, i32),
+        DataType::Decimal64(..) => of!(Decimal64Type, i64),
+        DataType::Decimal128(..) => of!(Decimal128Type, i128),
+        _ => i128::BITS,
+    }
 }

@@ -1,4 +1,4 @@
-//! The assumption that all batches of a column of coded strings have one dictionary.
+//! The assumption that all batches of a column of coded strings have one dictionary, or the start of one.
 
 use std::sync::Arc;
 
@@ -13,6 +13,12 @@ use crate::tables::{Interner, bytes_of};
 /// Work on each entry of a larger dictionary may well cost more than the rows would.
 const MOST_ENTRIES: usize = 1 << 16;
 
+/// So many entries are compared whatever the length of the batch.
+const FEW_ENTRIES: usize = 256;
+
+/// Each time that a dictionary grows, states move to a new variant.
+const MOST_GROWTHS: usize = 8;
+
 /// While it holds, code reads the column's codes, and expressions on its strings run once for each entry.
 #[derive(Clone)]
 pub enum Entries {
@@ -22,8 +28,20 @@ pub enum Entries {
         values: ArrayRef,
         /// The values, and NULL after them, for rows that have no code.
         dictionary: Dictionary,
+        /// How often a batch has come with more entries after these.
+        growths: usize,
     },
     Varying,
+}
+
+/// Whether `all` has the entries of `first` at its start, if that is quick to tell beside the work on a `column`.
+fn starts_with(all: &ArrayRef, first: &ArrayRef, column: &dyn Array) -> bool {
+    // Batches that were read from one file share its buffers, or else repeat a few entries.
+    Arc::ptr_eq(all, first)
+        || (first.len() <= all.len() && {
+            let (start, first) = (all.slice(0, first.len()).to_data(), first.to_data());
+            start.ptr_eq(&first) || (first.len() <= (column.len() / 8).max(FEW_ENTRIES) && start == first)
+        })
 }
 
 impl Entries {
@@ -31,34 +49,38 @@ impl Entries {
         match self {
             Entries::Unknown => false,
             Entries::Shared { values, .. } => {
-                let found = column.as_any_dictionary().values();
-                // Batches that were read from one file share its buffers, or else repeat a few entries.
-                Arc::ptr_eq(values, found) || {
-                    let (known, found) = (values.to_data(), found.to_data());
-                    known.ptr_eq(&found) || (known.len() <= column.len() / 8 && known == found)
-                }
+                starts_with(values, column.as_any_dictionary().values(), column)
             }
             Entries::Varying => true,
         }
     }
 
     pub fn weaken_for(&mut self, column: &dyn Array) {
-        *self = match self {
-            Entries::Unknown => {
-                Entries::shared(column.as_any_dictionary().values()).unwrap_or(Entries::Varying)
-            }
+        let found = column.as_any_dictionary().values();
+        let weaker = match &*self {
+            Entries::Unknown => Entries::shared(found, 0),
             _ if self.hold_for(column) => return,
-            _ => Entries::Varying,
+            Entries::Shared { values, growths, .. }
+                if *growths < MOST_GROWTHS && starts_with(found, values, column) =>
+            {
+                Entries::shared(found, growths + 1)
+            }
+            _ => None,
         };
+        *self = weaker.unwrap_or(Entries::Varying);
     }
 
-    fn shared(values: &ArrayRef) -> Option<Entries> {
+    fn shared(values: &ArrayRef, growths: usize) -> Option<Entries> {
         let null = (values.len() <= MOST_ENTRIES).then(|| new_null_array(values.data_type(), 1))?;
         let entries = concat(&[values, &null]).ok()?;
         let (strings, mut interner) = (bytes_of(&entries).ok()?, Interner::default());
         interner.codes(&strings);
         let is_distinct = interner.entries.len() == entries.len();
-        Some(Entries::Shared { values: values.clone(), dictionary: Dictionary { entries, is_distinct } })
+        Some(Entries::Shared {
+            values: values.clone(),
+            dictionary: Dictionary { entries, is_distinct },
+            growths,
+        })
     }
 
     /// The type that a column is read as.
@@ -78,7 +100,7 @@ impl Entries {
 
     /// The string of a row, from the element that is read.
     pub fn string(&self, element: Expr, body: &mut Body) -> Operand {
-        let Entries::Shared { values, dictionary } = self else { return element.into() };
+        let Entries::Shared { values, dictionary, .. } = self else { return element.into() };
         let mut code = element.cast(CastMode::Wrapping, Scalar::U32);
         if code.ty().is_optional() {
             code =

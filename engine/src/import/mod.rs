@@ -28,6 +28,7 @@ use self::routing::{Routing, is_by_lost_column};
 use crate::Settings;
 use crate::exec::{ArcweldExec, FallbackExec, SharedExec};
 use crate::expr::Unsupported;
+use crate::parquet::with_own_scans;
 use crate::plan::{Source, Stage, StockNode};
 
 /// The physical optimizer rule that replaces operators with [`ArcweldExec`]. It must run last.
@@ -36,10 +37,12 @@ pub struct CutStages;
 
 impl PhysicalOptimizerRule for CutStages {
     fn optimize(&self, plan: StockNode, config: &ConfigOptions) -> Result<StockNode> {
-        if !Settings::of(config).backend.compiles()? {
+        let settings = Settings::of(config);
+        if !settings.backend.compiles()? {
             return Ok(plan);
         }
-        let staged = cut(&repeats::share_repeats(ordered::limit_groups(plan.clone())?)?, Routing::Free)?;
+        let scanning = if settings.decode_parquet { with_own_scans(&plan)? } else { plan.clone() };
+        let staged = cut(&repeats::share_repeats(ordered::limit_groups(scanning)?)?, Routing::Free)?;
         if Arc::ptr_eq(&staged, &plan) { Ok(plan) } else { SanityCheckPlan::new().optimize(staged, config) }
     }
 

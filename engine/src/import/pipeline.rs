@@ -18,6 +18,7 @@ use super::routing::Routing;
 use super::{aggregate, expr, is_volatile, ordered};
 use crate::expr::{SqlExpr, Unsupported};
 use crate::operators::{Filter, Operator, Output, Project};
+use crate::parquet::narrowed;
 use crate::plan::{Lanes, Pipeline, PipelineSink, PlacedJoin, Source, StockNode};
 use crate::tables::MemoryScanExec;
 
@@ -141,6 +142,10 @@ impl Chain {
         let mut chain = Chain { input, lanes: Lanes::Own, operators, joins, replaced, twin };
         if !matches!(links.last(), Some((_, Link::Join(imported))) if imported.join.spilling.is_some()) {
             chain.start_in_memory();
+            // Rows that only go on to be sorted would be widened for nothing.
+            if top.is::<AggregateExec>() || links.iter().any(|(_, link)| !matches!(link, Link::Exchange)) {
+                chain.start_narrow();
+            }
         }
         links.into_iter().rev().for_each(|(node, link)| chain.push(node, link));
         chain
@@ -154,6 +159,15 @@ impl Chain {
             let (operator, widen): (_, StockNode) = (Box::new(widen.operator()), Arc::new(widen));
             self.input = widen.children()[0].clone();
             self.push(widen, Link::Operator(operator));
+        }
+    }
+
+    /// Reads the columns of Parquet files in their narrow forms.
+    fn start_narrow(&mut self) {
+        if let Some(widening) = narrowed(&self.input)
+            && self.add_projection(&widening).is_ok()
+        {
+            self.input = widening.children()[0].clone();
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arcweld_ir::with_stack;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -18,6 +19,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use super::is_volatile;
 use crate::corrections::MixedSetsExec;
 use crate::exec::{Replay, SharedExec};
+use crate::parquet::ParquetScan;
 use crate::plan::StockNode;
 use crate::tables::MemoryScanExec;
 
@@ -101,4 +103,8 @@ fn do_same_work(a: &StockNode, b: &StockNode) -> bool {
         || both(a, b, |_: &UnionExec, _| true)
         || both(a, b, |_: &MixedSetsExec, _| true)
         || both(a, b, MemoryScanExec::reads_same_rows)
+        || both(a, b, |a: &DataSourceExec, b| {
+            let [a, b] = [a, b].map(|scan| scan.data_source().downcast_ref::<ParquetScan>());
+            a.zip(b).is_some_and(|(a, b)| a.reads_same_rows(b))
+        })
 }

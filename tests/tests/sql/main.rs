@@ -9,6 +9,7 @@ mod join_order;
 mod joins;
 mod limits;
 mod ordered;
+mod parquet;
 mod random;
 mod repeats;
 mod sample;

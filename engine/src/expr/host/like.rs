@@ -8,7 +8,8 @@ use memchr::memmem::Finder;
 
 use super::probes::Probes;
 use super::strings::{HIGH_BITS, Strings, starts_char};
-use super::{columns, in_simd, unary_kernel};
+use super::{columns, unary_kernel};
+use crate::simd::in_simd;
 
 /// One place in a pattern.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -60,12 +60,6 @@ fn on_entries(block: &Block<'_>, body: impl Fn(&Column<'_>, &[u32]) -> Results) 
     })
 }
 
-/// Compiles `work`, and all that is inlined into it, for each width of vector, and runs the widest that the CPU has.
-#[multiversion::multiversion(targets("x86_64+avx512bw+avx512vl+bmi2+popcnt", "x86_64+avx2+bmi2+popcnt"))]
-fn in_simd<R>(work: impl FnOnce() -> R) -> R {
-    work()
-}
-
 /// A function of `N` numbers, which `name` tells from all others.
 pub(super) fn numeric<T: Number, const N: usize>(
     name: &'static str,

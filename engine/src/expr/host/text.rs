@@ -8,7 +8,8 @@ use arcweld_ir::{Block, Column, HostFunction, RunError, Scalar, Type};
 use memchr::memmem::{Finder, FinderRev};
 
 use super::strings::{Strings, Text, Views};
-use super::{columns, in_simd, kernel, unary_kernel};
+use super::{columns, kernel, unary_kernel};
+use crate::simd::in_simd;
 
 type Function = Arc<HostFunction>;
 
