@@ -56,6 +56,8 @@ pub struct PlacedJoin {
     pub build: usize,
     /// The stock operator that it was planned to be probed by.
     pub planned_probe: StockNode,
+    /// Whether its keys prune a scan under the build side of an earlier join.
+    pub prunes_builds: bool,
 }
 
 /// Where a pipeline's batches come from.

@@ -6,11 +6,13 @@ use arcweld_ir::Cancellation;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
+use futures::TryStreamExt;
 
-use super::{Batches, Eventually};
+use super::streams::free_woken_task;
+use super::{Batches, Eventually, in_order, in_parallel, is_bounded};
 use crate::Settings;
 use crate::backends::Target;
-use crate::operators::join::{BuildRows, Table};
+use crate::operators::join::{BuildRows, Join, Table};
 use crate::plan::{Columns, Pipeline};
 
 /// A table of fewer rows is built in a moment, on the task that needs it.
@@ -20,8 +22,11 @@ const BLOCKING_ROWS: usize = 1 << 18;
 #[derive(Clone)]
 pub struct BuildSides {
     pipeline: Arc<Pipeline>,
-    rows: Vec<Eventually<Arc<BuildRows>>>,
+    rows: Vec<Rows>,
+    sizes: Eventually<Option<JoinSizes>>,
 }
+
+type Rows = Eventually<Arc<BuildRows>>;
 
 /// How much work a pipeline's joins are.
 #[derive(Clone, Copy)]
@@ -30,6 +35,46 @@ pub struct JoinSizes {
     pub build_rows: usize,
     /// The pairs that a source row makes in the joins that have no keys.
     pub fan_out: usize,
+}
+
+impl JoinSizes {
+    const NONE: JoinSizes = JoinSizes { build_rows: 0, fan_out: 1 };
+}
+
+/// Work on several build sides at once fills the cores while one of them is on a single thread. It takes more memory.
+fn may_overlap(context: &TaskContext) -> bool {
+    context.session_config().target_partitions() > 1 && !is_bounded(context)
+}
+
+/// The last comes first, since it may be empty or prune the scans of the others.
+async fn collect_all(
+    pipeline: Arc<Pipeline>,
+    rows: Vec<Rows>,
+    may_overlap: bool,
+) -> Result<Option<JoinSizes>> {
+    let (mut sizes, mut started, mut tasks) = (JoinSizes::NONE, rows.len(), Vec::new());
+    for (index, placed) in pipeline.joins.iter().enumerate().rev() {
+        started = started.min(index);
+        while may_overlap
+            && started > 0
+            && !pipeline.joins[started..=index].iter().any(|later| later.prunes_builds)
+        {
+            started -= 1;
+            tasks.push(SpawnedTask::spawn(rows[started].get()));
+        }
+        if !tasks.is_empty() {
+            free_woken_task();
+        }
+        let len = rows[index].get().await?.len;
+        if len == 0 && placed.join.needs_matches() {
+            return Ok(None);
+        }
+        sizes.build_rows += len;
+        if placed.join.keys.is_empty() {
+            sizes.fan_out = sizes.fan_out.saturating_mul(len.max(1));
+        }
+    }
+    Ok(Some(sizes))
 }
 
 struct CancelOnDrop(Cancellation);
@@ -53,7 +98,9 @@ impl BuildSides {
                 async move { BuildRows::collect(&join, partitions, &context).await.map(Arc::new) },
             )
         });
-        BuildSides { pipeline: pipeline.clone(), rows: rows.collect() }
+        let rows: Vec<Rows> = rows.collect();
+        let sizes = Eventually::new(collect_all(pipeline.clone(), rows.clone(), may_overlap(context)));
+        BuildSides { pipeline: pipeline.clone(), rows, sizes }
     }
 
     /// Those of the last join.
@@ -61,21 +108,9 @@ impl BuildSides {
         self.rows.last().cloned()
     }
 
-    /// Waits for all of them, and gives `None` as soon as one shows that the pipeline has no rows. The last comes
-    /// first, since it may prune the scans of the others.
+    /// Waits for all of them, and gives `None` as soon as one shows that the pipeline has no rows.
     pub async fn collect(&self) -> Result<Option<JoinSizes>> {
-        let mut sizes = JoinSizes { build_rows: 0, fan_out: 1 };
-        for (placed, rows) in self.pipeline.joins.iter().zip(&self.rows).rev() {
-            let len = rows.get().await?.len;
-            if len == 0 && placed.join.needs_matches() {
-                return Ok(None);
-            }
-            sizes.build_rows += len;
-            if placed.join.keys.is_empty() {
-                sizes.fan_out = sizes.fan_out.saturating_mul(len.max(1));
-            }
-        }
-        Ok(Some(sizes))
+        if self.rows.is_empty() { Ok(Some(JoinSizes::NONE)) } else { self.sizes.get().await }
     }
 
     /// The rows of each, once they are collected.
@@ -85,30 +120,39 @@ impl BuildSides {
 
     /// The table of each, for a pipeline whose operators yield the `live` columns.
     pub fn tables(&self, live: Vec<Columns>, context: &Arc<TaskContext>) -> Eventually<Vec<Arc<Table>>> {
-        let (BuildSides { pipeline, rows }, context) = (self.clone(), context.clone());
+        let jobs = self.pipeline.joins.iter().zip(&self.rows).map(|(placed, rows)| {
+            build_table(placed.join.clone(), live[placed.operator + 1].clone(), rows.clone(), context.clone())
+        });
+        let (jobs, may_overlap): (Vec<_>, _) = (jobs.collect(), may_overlap(context));
         Eventually::new(async move {
-            let mut tables = Vec::new();
-            for (placed, rows) in pipeline.joins.iter().zip(rows) {
-                let (join, wanted) = (placed.join.clone(), live[placed.operator + 1].clone());
-                let (rows, context) = (rows.get().await?, context.clone());
-                let is_large = rows.len >= BLOCKING_ROWS;
-                // Another thread builds a large table, and would go on if the query were dropped.
-                let cancellation = Cancellation::default();
-                let _stop = CancelOnDrop(cancellation.clone());
-                let build = move || {
-                    let settings = Settings::of(context.session_config().options());
-                    let backend = Target::new(settings.backend, &settings).backend()?;
-                    Table::build(&join, &wanted, &rows, &*backend, &context, &cancellation)
-                };
-                let table = if is_large {
-                    let built = SpawnedTask::spawn_blocking(build).join_unwind().await;
-                    built.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
-                } else {
-                    build()
-                };
-                tables.push(Arc::new(table?));
+            if may_overlap {
+                in_parallel(jobs.into_iter()).await
+            } else {
+                in_order(jobs, 1).try_collect().await
             }
-            Ok(tables)
         })
     }
+}
+
+async fn build_table(
+    join: Arc<Join>,
+    wanted: Columns,
+    rows: Rows,
+    context: Arc<TaskContext>,
+) -> Result<Arc<Table>> {
+    let rows = rows.get().await?;
+    let is_large = rows.len >= BLOCKING_ROWS;
+    // Another thread builds a large table, and would go on if the query were dropped.
+    let cancellation = Cancellation::default();
+    let _stop = CancelOnDrop(cancellation.clone());
+    let build = move || {
+        let settings = Settings::of(context.session_config().options());
+        let backend = Target::new(settings.backend, &settings).backend()?;
+        Table::build(&join, &wanted, &rows, &*backend, &context, &cancellation).map(Arc::new)
+    };
+    if !is_large {
+        return build();
+    }
+    let built = SpawnedTask::spawn_blocking(build).join_unwind().await;
+    built.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
 }

@@ -120,9 +120,7 @@ impl ArcweldExec {
             .first()
             .and_then(|placed| Some((placed, placed.join.spilling.as_ref()?)))
         {
-            Some((placed, spilling))
-                if !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite) =>
-            {
+            Some((placed, spilling)) if is_bounded(context) => {
                 profile.lock().failure = Some("under a memory limit, DataFusion's join can spill".to_owned());
                 let join = spilling(
                     self.inputs[placed.build].clone(),
@@ -167,6 +165,11 @@ impl ArcweldExec {
         let expressions = self.stage.pipelines.iter().flat_map(|pipeline| pipeline.expressions());
         expressions.filter(|expr| expr.as_column().is_none()).map(|expr| expr.delegated()).collect()
     }
+}
+
+/// Whether the memory pool may refuse a request.
+pub(crate) fn is_bounded(context: &TaskContext) -> bool {
+    !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite)
 }
 
 /// The partitions of an operator. Each is executed when it is first polled.

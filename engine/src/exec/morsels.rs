@@ -12,6 +12,7 @@ use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 
 use super::Batches;
+use super::streams::free_woken_task;
 use crate::plan::Lanes;
 
 /// One worker's access to some partitions. It reads its own first, and then helps with the others.
@@ -60,16 +61,19 @@ impl Waiters {
         self.any.store(true, Ordering::SeqCst);
     }
 
-    fn release(&self) {
+    /// Wakes the waiters, and tells whether there were any.
+    fn release(&self) -> bool {
         // Orders this after the unlock of a partition, against a waiter that signs up and then tries the lock.
         std::sync::atomic::fence(Ordering::SeqCst);
-        if self.any.load(Ordering::SeqCst) {
+        let any = self.any.load(Ordering::SeqCst);
+        if any {
             let mut wakers = self.wakers.lock();
             self.any.store(false, Ordering::SeqCst);
             let waiting = mem::take(&mut *wakers);
             drop(wakers);
             waiting.into_iter().for_each(Waker::wake);
         }
+        any
     }
 }
 
@@ -109,8 +113,9 @@ impl Partition {
         }
         drop(batches);
         // Whoever found it locked must look again, unless it is still waiting for its own wake-up.
-        if polled.is_ready() || self.waiters.wake_count.load(Ordering::SeqCst) != wakes_before {
-            self.waiters.release();
+        let may_go_on = polled.is_ready() || self.waiters.wake_count.load(Ordering::SeqCst) != wakes_before;
+        if may_go_on && self.waiters.release() {
+            free_woken_task();
         }
         polled
     }

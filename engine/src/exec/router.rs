@@ -102,6 +102,7 @@ impl<S: Sink> Router<S> {
         let cost =
             pipeline.expressions().iter().map(|expr| expr.cost() as usize).sum::<usize>() + sink.cost();
         let cost = cost + pipeline.joins.len() * PROBE_COST;
+        let cache = CodeCache::of(context.session_config());
         let state = State {
             assumptions: Assumptions::new(pipeline, &**sink)?,
             variant: None,
@@ -118,8 +119,8 @@ impl<S: Sink> Router<S> {
             profile: profile.clone(),
             counts,
             sink: sink.clone(),
-            cache: CodeCache::of(context.session_config()),
-            threshold: Threshold::new(&settings, cost),
+            threshold: Threshold::new(&settings, &cache, cost),
+            cache,
             settings,
             estimate: OnceLock::new(),
             tables: build_sides.tables(pipeline.live_columns(&**sink), context),

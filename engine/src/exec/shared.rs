@@ -7,7 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::common::{DataFusionError, Result, Statistics, internal_err};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::coop::cooperative;
@@ -18,7 +18,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::{Batches, Eventually, in_parallel, partitions_of};
+use super::{Batches, Eventually, in_parallel, is_bounded, partitions_of};
 use crate::plan::StockNode;
 
 /// Stands above each of some equal plans. The first to be executed runs, and all of them hand on its rows.
@@ -120,7 +120,7 @@ impl ExecutionPlan for SharedExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         // Kept rows could not be spilled.
-        if !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite) {
+        if is_bounded(&context) {
             return self.input.execute(partition, context);
         }
         let replay = move |rows: Arc<Rows>| {

@@ -6,10 +6,11 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use datafusion::common::{DataFusionError, Result};
-use futures::future::{BoxFuture, Shared};
+use futures::future::{self, BoxFuture, Shared};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::task::coop::consume_budget;
 
 /// One partition's rows. Dropping it stops the work that only it needs.
@@ -34,6 +35,14 @@ pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Resu
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }
 
+/// Lets another thread take the task that this one has just woken. Tokio keeps the last such task for the waker's
+/// thread, where it would wait through a long run of batches while a core stands idle. An empty task displaces it.
+pub(super) fn free_woken_task() {
+    if let Ok(runtime) = Handle::try_current() {
+        runtime.spawn(future::ready(()));
+    }
+}
+
 /// A value that is computed once, by whoever waits for it. Dropping the last copy stops that, or frees it.
 #[derive(Clone)]
 pub struct Eventually<T>(Shared<BoxFuture<'static, Result<T, Arc<DataFusionError>>>>);
@@ -44,7 +53,15 @@ impl<T: Clone> Eventually<T> {
     }
 
     pub fn get(&self) -> impl Future<Output = Result<T>> + use<T> {
-        self.0.clone().map_err(DataFusionError::Shared)
+        let may_wake_others = self.0.peek().is_none();
+        self.0
+            .clone()
+            .inspect(move |_| {
+                if may_wake_others {
+                    free_woken_task()
+                }
+            })
+            .map_err(DataFusionError::Shared)
     }
 
     /// The value, if it is there.

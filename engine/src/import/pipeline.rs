@@ -37,11 +37,12 @@ impl Draft {
     /// The pipeline, in a stage whose children from `first_build` on are the build sides of its joins.
     pub fn reading(self, source: Source, first_build: usize) -> Pipeline {
         let Chain { input, lanes, operators, joins, replaced, twin } = self.chain;
-        let place = |((operator, Imported { join, probe, .. }), build)| PlacedJoin {
-            join,
-            operator,
-            build,
-            planned_probe: probe,
+        let place = |(index, (operator, imported)): (usize, &(usize, Imported))| PlacedJoin {
+            join: imported.join.clone(),
+            operator: *operator,
+            build: first_build + index,
+            planned_probe: imported.probe.clone(),
+            prunes_builds: joins[..index].iter().any(|(_, earlier)| imported.prunes(&earlier.build)),
         };
         Pipeline {
             source,
@@ -52,7 +53,7 @@ impl Draft {
             planned_source: input,
             lanes,
             operators,
-            joins: joins.into_iter().zip(first_build..).map(place).collect(),
+            joins: joins.iter().enumerate().map(place).collect(),
             sink: self.sink,
             replaced,
             twin,

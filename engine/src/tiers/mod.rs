@@ -25,7 +25,7 @@ const LLVM_SLOWDOWN: u32 = 8;
 
 /// LLVM gains by its wide vectors, which a loop that probes tables has little use for. Such code must run this many
 /// times as long to repay it.
-const PROBING_DISCOUNT: u32 = 16;
+const PROBING_DISCOUNT: u32 = 64;
 
 /// One use of a program, and the best code that there is for it so far.
 pub(crate) struct Code {

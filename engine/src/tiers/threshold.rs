@@ -1,6 +1,6 @@
 //! How many rows repay a compile.
 
-use crate::{BackendChoice, Settings};
+use crate::{BackendChoice, CodeCache, Settings};
 
 /// A compile grows with the program, as the gain on each row does. At this cost of a row, that part of it equals
 /// the fixed part.
@@ -15,8 +15,8 @@ const LOOKUP_ROWS: usize = 4096;
 /// An estimate is believed once one part in this many of the break-even rows has really come.
 const PROOF_DIVISOR: usize = 16;
 
-/// A query that may never come again must repay the compile by itself, and the compiler's own code may be cold.
-const FIRST_RUN_MARGIN: usize = 3;
+/// The first compile takes about this many times as long, since the compiler's own code is cold.
+const COLD_MARGIN: usize = 3;
 
 /// A query that has come twice is likely to come about this many times.
 const EXPECTED_RUNS: usize = 4;
@@ -25,17 +25,18 @@ const EXPECTED_RUNS: usize = 4;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Threshold {
     break_even_rows: usize,
+    is_cold: bool,
 }
 
 impl Threshold {
     /// The threshold for a pipeline that does about `cost` additions on each row.
-    pub fn new(settings: &Settings, cost: usize) -> Threshold {
+    pub fn new(settings: &Settings, cache: &CodeCache, cost: usize) -> Threshold {
         let work = match (settings.backend, settings.force_switch_batches) {
             (BackendChoice::Auto, 0) => settings.compile_threshold,
             _ => 0,
         };
         let for_size = (work / COST_OF_FIXED_PART).saturating_mul(1 + cost / COST_OF_CROWDING);
-        Threshold { break_even_rows: (work / cost.max(1)).saturating_add(for_size) }
+        Threshold { break_even_rows: (work / cost.max(1)).saturating_add(for_size), is_cold: cache.is_cold() }
     }
 
     /// Whether any input is too small to compile for.
@@ -65,7 +66,8 @@ impl Threshold {
         estimate: impl FnOnce() -> usize,
     ) -> bool {
         let enough = match earlier_rows {
-            0 => self.break_even_rows.saturating_mul(FIRST_RUN_MARGIN),
+            // A query that may never come again must repay the compile by itself.
+            0 => self.break_even_rows.saturating_mul(if self.is_cold { COLD_MARGIN } else { 1 }),
             _ => self.break_even_rows / EXPECTED_RUNS,
         };
         let all_rows = seen_rows + earlier_rows;

@@ -37,6 +37,14 @@ pub struct Imported {
     pub probe: StockNode,
     pub build: StockNode,
     pub build_routing: Routing,
+    planned: StockNode,
+}
+
+impl Imported {
+    /// Whether its keys prune a scan in `plan`.
+    pub fn prunes(&self, plan: &StockNode) -> bool {
+        self.join.prune.is_some() && pruning::filter_for(&self.planned, plan).is_some()
+    }
 }
 
 /// `None` if `plan` is not a join.
@@ -90,7 +98,14 @@ pub fn import(plan: &StockNode) -> Result<Option<Imported>, Unsupported> {
         true => (shape.build, Routing::Relied),
         false => (below_exchanges(&shape.build).clone(), Routing::Free),
     };
-    Ok(Some(Imported { join: Arc::new(join), schema, probe: shape.probe, build, build_routing }))
+    Ok(Some(Imported {
+        join: Arc::new(join),
+        schema,
+        probe: shape.probe,
+        build,
+        build_routing,
+        planned: plan.clone(),
+    }))
 }
 
 /// What a probe row yields, and which build rows come out apart from that.

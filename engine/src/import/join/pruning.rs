@@ -23,7 +23,7 @@ type Predicate = Arc<dyn PhysicalExpr>;
 
 /// `None` if no scan listens.
 pub fn import(plan: &StockNode, shape: &Shape) -> Option<Prune> {
-    let filter = plan.dynamic_expressions_produced().pop().filter(|filter| is_used(filter, &shape.probe))?;
+    let filter = filter_for(plan, &shape.probe)?;
     let keys: Vec<Predicate> = shape.on.iter().map(|(_, probe)| probe.clone()).collect();
     let (schema, nulls, is_null_aware) = (shape.probe.schema(), shape.nulls, shape.is_null_aware);
     Some(Box::new(move |rows: &BuildRows| {
@@ -43,6 +43,11 @@ pub fn import(plan: &StockNode, shape: &Shape) -> Option<Prune> {
         filter.mark_complete();
         Ok(())
     }))
+}
+
+/// A join's dynamic filter, if a scan in `plan` listens to it.
+pub fn filter_for(join: &StockNode, plan: &StockNode) -> Option<Predicate> {
+    join.dynamic_expressions_produced().pop().filter(|filter| is_used(filter, plan))
 }
 
 fn is_used(filter: &Predicate, probe: &StockNode) -> bool {

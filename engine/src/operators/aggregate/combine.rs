@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::MemoryLimit;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
@@ -17,7 +16,7 @@ use super::fill::{Advance, Filler};
 use super::finish::{Backlog, Finisher, Part};
 use super::groups::{Groups, PARTITIONS};
 use super::{Aggregate, Pace, Scope};
-use crate::exec::{Batches, Instance, Producer, batch_of, deferred, in_parallel, run_stock};
+use crate::exec::{Batches, Instance, Producer, batch_of, deferred, in_parallel, is_bounded, run_stock};
 use crate::expr::to_datafusion_error;
 
 /// Smaller states are combined on one thread.
@@ -64,8 +63,9 @@ pub fn open(sink: &Arc<Aggregate>, fillers: Vec<Filler>, partitions: usize) -> V
 /// DataFusion runs a single aggregate of sorted input on its older stream, which makes do with less memory than the
 /// one for a final aggregate.
 fn as_for_single(sink: &Aggregate, context: Arc<TaskContext>) -> Arc<TaskContext> {
-    let is_bounded = !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite);
-    if !(is_bounded && sink.finish.as_ref().is_some_and(|finish| matches!(finish.scope, Scope::Worker))) {
+    if !(is_bounded(&context)
+        && sink.finish.as_ref().is_some_and(|finish| matches!(finish.scope, Scope::Worker)))
+    {
         return context;
     }
     let mut config = context.session_config().clone();

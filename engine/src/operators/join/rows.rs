@@ -8,13 +8,13 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::common::{Result, resources_datafusion_err};
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use tokio::task::coop::consume_budget;
 
 use super::Join;
-use crate::exec::{Batches, batch_of, in_parallel};
+use crate::exec::{Batches, batch_of, in_parallel, is_bounded};
 
 /// The type of a build row's position among all of them.
 pub const ROW_NUMBER: DataType = DataType::UInt32;
@@ -41,7 +41,7 @@ impl BuildRows {
     ) -> Result<BuildRows> {
         let memory = Arc::new(MemoryConsumer::new("ArcweldJoinInput").register(context.memory_pool()));
         let counter = Arc::new(Mutex::new(RecordBatchMemoryCounter::new()));
-        let is_bounded = !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite);
+        let is_bounded = is_bounded(context);
         let half_full = context.session_config().batch_size() / 2;
         let read = |mut batches: Batches| {
             let (join, memory, counter) = (join.clone(), memory.clone(), counter.clone());

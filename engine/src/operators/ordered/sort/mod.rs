@@ -11,7 +11,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, SpillMetrics};
@@ -23,7 +23,7 @@ pub use self::cutoff::{Cutoff, TopK};
 use self::run::Run;
 use super::held::Held;
 use super::{SortKey, all_narrowed};
-use crate::exec::{Batches, Kernels, batch_of, deferred, in_parallel, run_stock};
+use crate::exec::{Batches, Kernels, batch_of, deferred, in_parallel, is_bounded, run_stock};
 use crate::plan::StockNode;
 
 /// The workers hold at most one part in this many of a bounded pool, which leaves room for merges and for the
@@ -58,8 +58,7 @@ impl Sort {
     ) -> Vec<Batches> {
         let (context, workers) = (kernels.context.clone(), inputs.len());
         let partitions = if self.is_merged { 1 } else { workers };
-        let is_bounded = !matches!(context.memory_pool().memory_limit(), MemoryLimit::Infinite);
-        if is_bounded && !context.runtime_env().disk_manager.tmp_files_enabled() {
+        if is_bounded(&context) && !context.runtime_env().disk_manager.tmp_files_enabled() {
             // With nowhere to spill, only DataFusion's own sort is sure to fit wherever that one fits.
             kernels.count_stock();
             let inputs = inputs.into_iter().map(|rows| all_narrowed(rows, &self.schema)).collect();
