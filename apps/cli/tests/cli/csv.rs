@@ -51,6 +51,19 @@ fn every_dialect_reads_like_the_clean_file() {
 }
 
 #[test]
+fn other_separators_in_the_text_do_not_mislead() {
+    for (text, first_row) in [
+        ("price, net;tax\n1,5;2,5\n3,5;4,5\n", r#"{"price, net":1.5,"tax":2.5}"#),
+        ("id,tags\n1,a;b;c\n2,d;e;f\n", r#"{"id":1,"tags":"a;b;c"}"#),
+        ("url;n\nhttp://a/b/c;1\nhttp://d/e/f;2\n", r#"{"url":"http://a/b/c","n":1}"#),
+        ("#;name\n1;a\n2;b\n", r##"{"#":1,"name":"a"}"##),
+        ("full name\nAnn Lee\nJo Ng\n", r#"{"full name":"Ann Lee"}"#),
+    ] {
+        assert_eq!(rows(text, &[]).output().lines().next(), Some(first_row));
+    }
+}
+
+#[test]
 fn values_keep_their_meaning() {
     let cases: &[(&[&str], &[&str], &str, &str)] = &[
         (&["3", "NA", "", " 5 "], &[], "Int64", "3 - - 5"),

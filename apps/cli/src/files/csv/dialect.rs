@@ -4,15 +4,16 @@ use std::io::Read;
 
 use anyhow::{Result, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder, StringRecord};
+use csv_nose::{SampleSize, Sniffer};
 
 use super::CsvOptions;
 use super::column::candidates;
 use crate::files::source::DataFile;
 
-const SAMPLE_BYTES: u64 = 1 << 20;
+const SAMPLE_BYTES: u64 = 1 << 18;
 const SAMPLE_ROWS: usize = 200;
 const MAX_TITLE_ROWS: usize = 30;
-/// The later of two that fit equally well wins: the rarer one is less likely to be there by chance.
+/// The detector also proposes spaces, slashes and others, which a file of one column often has in its text.
 const SEPARATORS: [u8; 4] = *b",|;\t";
 
 #[derive(Clone, Copy, Debug)]
@@ -28,13 +29,19 @@ impl Dialect {
         let mut sample = Vec::new();
         file.text(0..SAMPLE_BYTES)?.read_to_end(&mut sample)?;
         ensure!(!sample.contains(&0), "it is not UTF-8 text: give its --encoding, such as utf-16");
-        let with =
-            |separator| Dialect { separator, quote: options.quote.0, title_rows: options.skip.unwrap_or(0) };
-        let separators = options.separator.as_ref().map_or(&SEPARATORS[..], std::slice::from_ref);
-        let fits = separators.iter().filter_map(|&separator| with(separator).fit(&sample, options));
-        let usual = if matches!(file.extension.as_str(), "tsv" | "tab") { b'\t' } else { b',' };
-        let best = fits.max_by_key(|&(_, rows)| rows);
-        Ok(best.map_or(with(options.separator.unwrap_or(usual)), |(dialect, _)| dialect))
+        let is_tsv = matches!(file.extension.as_str(), "tsv" | "tab") && sample.contains(&b'\t');
+        let detected = || {
+            let dialect = Sniffer::new()
+                .sample_size(SampleSize::Records(SAMPLE_ROWS))
+                .sniff_bytes(&sample)
+                .ok()?
+                .dialect;
+            SEPARATORS.contains(&dialect.delimiter).then_some(dialect.delimiter)
+        };
+        let separator = options.separator.or(is_tsv.then_some(b'\t')).or_else(detected).unwrap_or(b',');
+        let dialect = Dialect { separator, quote: options.quote.0, title_rows: 0 };
+        let title_rows = options.skip.or_else(|| dialect.find_header(&sample, options)).unwrap_or(0);
+        Ok(Dialect { title_rows, ..dialect })
     }
 
     pub fn reader<R: Read>(&self, text: R) -> Reader<R> {
@@ -43,27 +50,18 @@ impl Dialect {
         builder.quoting(self.quote.is_some()).quote(self.quote.unwrap_or_default()).from_reader(text)
     }
 
-    /// If this separator makes a table of several columns, the dialect with its title, and the count of rows
-    /// that are as wide as the header.
-    fn fit(mut self, sample: &[u8], options: &CsvOptions) -> Option<(Dialect, usize)> {
-        let records = self.reader(sample).into_byte_records().skip(self.title_rows).take(SAMPLE_ROWS);
-        let rows: Vec<ByteRecord> = records.map_while(Result::ok).collect();
+    /// The first row of a table of several columns. The detector's own count of rows above it takes in a header that
+    /// starts with `#`, or whose rows end in a separator.
+    fn find_header(&self, sample: &[u8], options: &CsvOptions) -> Option<usize> {
+        let rows: Vec<ByteRecord> =
+            self.reader(sample).into_byte_records().take(SAMPLE_ROWS).map_while(Result::ok).collect();
         let rows_of = |rows: &[ByteRecord], width| rows.iter().filter(|row| row.len() == width).count();
         let widths = rows.iter().map(ByteRecord::len).filter(|&width| width > 1);
         let width = widths.max_by_key(|&width| (rows_of(&rows, width), width))?;
-        let title_rows = match options.skip {
-            Some(_) => 0,
-            None => rows
-                .iter()
-                .take(MAX_TITLE_ROWS)
-                .position(|row| !self.is_title(row, width, options))
-                .unwrap_or(0),
-        };
-        self.title_rows += title_rows;
-        let table = &rows[title_rows..];
+        let header = rows.iter().take(MAX_TITLE_ROWS).position(|row| !self.is_title(row, width, options))?;
+        let table = &rows[header..];
         let fitting = rows_of(table, table[0].len());
-        let is_table = table[0].len() > 1 && (title_rows == 0 || (fitting > 1 && fitting * 2 > table.len()));
-        is_table.then_some((self, fitting))
+        (table[0].len() > 1 && fitting > 1 && fitting * 2 > table.len()).then_some(header)
     }
 
     /// Whether a row is much narrower than the table, or has nothing but words in its first field.
