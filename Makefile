@@ -7,7 +7,7 @@ WITH_FEATURES = features=$$(bash scripts/backend-features.sh) &&
 # For such a recipe: every crate that can be built.
 WORKSPACE = --workspace --features $$features $$(echo $$features | grep -q llvm || echo --exclude arcweld-llvm)
 
-.PHONY: demo build install test lint check-features check-tpch check-tpcds check-upstream check-standalone bench-env bench bench-ir
+.PHONY: demo build install test lint check-features check-tpch check-tpcds check-upstream check-valgrind check-standalone bench-env bench bench-ir
 
 demo: build
 	"$(TARGET)/release/arcweld" demo $(ARGS)
@@ -46,6 +46,14 @@ check-tpcds: build bench-env
 check-upstream:
 	$(WITH_FEATURES) cargo build --locked $(WORKSPACE) --bin arcweld-bench && \
 	"$(TARGET)/debug/arcweld-bench" upstream $(or $(BACKENDS),$$features) $(ARGS)
+
+# The runtime and generated code under memcheck. It hides AVX-512 from the program, and sees code that is written late.
+VALGRIND = valgrind --quiet --error-exitcode=1 --smc-check=all-non-file
+check-valgrind:
+	command -v valgrind >/dev/null || bash scripts/apt-install.sh valgrind
+	$(WITH_FEATURES) ARCWELD_CASES=$(or $(CASES),60) cargo test --locked $(WORKSPACE) \
+		--config "target.'cfg(unix)'.runner = '$(VALGRIND)'" --test harness --test staging --test sql -- \
+		$(or $(TESTS),three_backends_agree scenarios tiers_switch block prefetched random_queries_give)
 
 bench-env:
 	bash scripts/python-env.sh "$(CACHE)/venv" bench/requirements.txt

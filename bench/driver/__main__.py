@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import data, report
+from . import chart, data, report
 from .peers import PEERS
-from .trial import BACKENDS, STOCK, Trial
+from .trial import BACKENDS, STOCK, Outcome, Trial
 from .worker import Failure
 
 SUITES = ["tpch", "tpcds", "expr", "groupby"]
@@ -47,6 +47,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--query", help="queries to run, by name; all if none is given")
     add("--scale", type=float, default=1, help="the TPC scale factor, or tens of millions of rows")
     add("--seed", type=int, default=1, help="seed of the expr and groupby tables")
+    add("--scattered", action="store_true", help="shuffle TPC-H's rows and spread its keys over 64 bits")
+    add("--chart", type=Path, help="an SVG file to draw the geometric means in")
     add("--threads", type=count, default=2, help="threads for each engine")
     add("--runs", type=count, default=3, help="hot runs after the first")
     add("--timeout", type=float, default=120, help="seconds for all the runs of one query")
@@ -75,8 +77,12 @@ def main() -> int:
     """Fails if arcweld fails a query; a peer's failure is only reported."""
     options = parse_arguments()
     status = 0
+    panels: list[dict[str, dict[str, Outcome]]] = []
     for suite, queries in select_queries(options).items():
-        folder = data.ensure(options.data_root, suite, options.scale, options.seed)
+        folder = data.ensure(
+            options.data_root, suite, options.scale, options.seed, scattered=options.scattered
+        )
+        panels.append({})
         for mode in options.mode:
             with tempfile.TemporaryDirectory() as scratch:
                 trial = Trial(
@@ -91,9 +97,12 @@ def main() -> int:
                 )
                 outcomes = trial.run(options.engine)
             print(report.render(f"{folder.name}, {options.threads} threads", mode, outcomes), flush=True)
+            panels[-1][f"{suite}, {mode}"] = outcomes
             ours = [outcome for name, outcome in outcomes.items() if name in BACKENDS and name != STOCK]
             if any(isinstance(result, Failure) for outcome in ours for result in outcome.queries.values()):
                 status = 1
+    if options.chart:
+        chart.draw(panels, options.chart)
     return status
 
 

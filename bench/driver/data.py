@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 ROWS_AT_SCALE_ONE = 10_000_000
+# Multiplying by it gives each 64-bit number another.
+ODD_FACTOR = 0x9E37_79B9_7F4A_7C15
 
 
 def pick(rng: np.random.Generator, words: list[str], rows: int) -> pa.Array:
@@ -80,10 +82,26 @@ def groupby(rng: np.random.Generator, rows: int) -> pa.Table:
     )
 
 
-def ensure(root: Path, suite: str, scale: float, seed: int) -> Path:
+def scatter(rng: np.random.Generator, file: Path) -> None:
+    """Shuffles the rows of a TPC-H table, and spreads its keys over 64 bits."""
+    table = pq.read_table(file)
+    for index, name in enumerate(table.column_names):
+        if name.endswith("key"):
+            keys = table[name].to_numpy().astype(np.uint64) * np.uint64(ODD_FACTOR)
+            table = table.set_column(index, table.field(name).with_type(pa.int64()), [keys.view(np.int64)])
+    # Arrow cannot take rows from string views, which are the same as strings in a file.
+    types = [
+        field.with_type(pa.string()) if field.type == pa.string_view() else field for field in table.schema
+    ]
+    shuffled = table.cast(pa.schema(types)).take(rng.permutation(len(table)))
+    pq.write_table(shuffled, file, row_group_size=1 << 17, store_decimal_as_integer=True, store_schema=False)
+
+
+def ensure(root: Path, suite: str, scale: float, seed: int, *, scattered: bool = False) -> Path:
     """The folder that holds a suite's tables, which are generated on first use. TPC tables have no seed."""
-    is_tpc = suite in ("tpch", "tpcds")
-    folder = root / (f"{suite}-{scale:g}" if is_tpc else f"{suite}-{scale:g}-seed{seed}")
+    is_tpc, scattered = suite in ("tpch", "tpcds"), scattered and suite == "tpch"
+    variant = f"-scattered{seed}" if scattered else "" if is_tpc else f"-seed{seed}"
+    folder = root / f"{suite}-{scale:g}{variant}"
     if folder.exists():
         return folder
     print(f"generating {folder}", file=sys.stderr)
@@ -95,6 +113,8 @@ def ensure(root: Path, suite: str, scale: float, seed: int) -> Path:
         if is_tpc:
             generator = Path(sys.executable).with_name("tpcgen-cli")
             subprocess.run([generator, suite, "parquet", "-s", f"{scale:g}", "-o", draft], check=True)
+            for file in sorted(draft.iterdir()) if scattered else []:
+                scatter(np.random.default_rng(seed), file)
         else:
             build = {"expr": expr, "groupby": groupby}[suite]
             table = build(np.random.default_rng(seed), int(scale * ROWS_AT_SCALE_ONE))
