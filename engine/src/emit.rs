@@ -8,7 +8,7 @@ mod body;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arcweld_ir::{Expr, Iter, Kind, Lambda, Loop, Op, Param, Program, Stepping, Type, Value, build};
+use arcweld_ir::{Builder, Expr, Iter, Kind, Lambda, Loop, Op, Param, Program, Stepping, Type, Value, build};
 use datafusion::common::{Result, internal_datafusion_err};
 
 pub use self::body::{Body, Length};
@@ -16,7 +16,7 @@ use crate::exec::Assumptions;
 use crate::expr::{Operand, Parameters};
 use crate::operators::Sink;
 use crate::operators::join::Table;
-use crate::plan::Pipeline;
+use crate::plan::{Columns, Pipeline};
 
 /// The columns of a row that something uses, by position. Each is cheap to repeat.
 pub type Row = BTreeMap<usize, Operand>;
@@ -31,11 +31,18 @@ pub enum RowCounts {
 /// A pipeline's program. Its arguments are the count of rows, the assumed columns, the parameters and `arguments`.
 pub struct Emitted<Layout> {
     pub program: Program,
-    pub parameters: Parameters,
-    pub arguments: Vec<Value<'static>>,
+    parameters: Parameters,
+    arguments: Vec<Value<'static>>,
     pub layout: Layout,
     /// For each operator, how many counters a row has passed when it comes out.
     pub counters_passed: Vec<usize>,
+}
+
+impl<Layout> Emitted<Layout> {
+    /// The arguments that follow the columns.
+    pub fn values(&self) -> Result<Vec<Value<'static>>> {
+        Ok([self.parameters.values()?, self.arguments.clone()].concat())
+    }
 }
 
 /// The program of a pipeline, for batches that meet `assumptions`, with a table for each join.
@@ -46,6 +53,19 @@ pub fn emit<S: Sink>(
     tables: &[Arc<Table>],
     counts: RowCounts,
 ) -> Result<Emitted<S::Layout>> {
+    let live = pipeline.live_columns(sink);
+    emit_loop(pipeline, &live, assumptions, tables, counts, |body, row| sink.consume(body, row))
+}
+
+/// As [`emit`], with just the operators that `live` has columns for, and `end` in the place of a sink.
+pub fn emit_loop<Layout>(
+    pipeline: &Pipeline,
+    live: &[Columns],
+    assumptions: &Assumptions,
+    tables: &[Arc<Table>],
+    counts: RowCounts,
+    end: impl FnOnce(&mut Body, &Row) -> (Builder, Expr, Layout),
+) -> Result<Emitted<Layout>> {
     let rows = Param::new("rows", Type::I64);
     let name = |column: usize| pipeline.source_schema.field(column).name();
     let columns: Vec<Param> = assumptions.columns().map(|(at, ty)| Param::new(name(at), ty)).collect();
@@ -58,14 +78,14 @@ pub fn emit<S: Sink>(
     let mut row: Row = read.map(|((at, _), value)| (at, assumptions.operand(at, value, &mut body))).collect();
     body.most_rows = pipeline.operators.iter().fold(None, |rows, operator| operator.most_rows(rows));
     let mut counters_passed = Vec::new();
-    for (operator, wanted) in pipeline.operators.iter().zip(&pipeline.live_columns(sink)[1..]) {
+    for (operator, wanted) in pipeline.operators.iter().zip(&live[1..]) {
         row = operator.consume(&mut body, &row, wanted);
         if counts == RowCounts::Kept && !operator.keeps_rows() {
             body.count();
         }
         counters_passed.push(body.counters());
     }
-    let (builder, item, layout) = sink.consume(&mut body, &row);
+    let (builder, item, layout) = end(&mut body, &row);
 
     let (builder, each_row) = body.finish(builder, &item);
     let state = Param::new("state", builder.ty.clone());

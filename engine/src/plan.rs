@@ -93,8 +93,13 @@ pub enum PipelineSink {
 impl Pipeline {
     /// The columns that are used: of the source first, and then of each operator's output.
     pub fn live_columns(&self, sink: &impl Sink) -> Vec<Columns> {
-        let mut live = vec![columns_of(sink.expressions())];
-        for operator in self.operators.iter().rev() {
+        self.live_before(self.operators.len(), columns_of(sink.expressions()))
+    }
+
+    /// As [`live_columns`](Self::live_columns), for the operators before `end` and the columns `wanted` of them.
+    pub fn live_before(&self, end: usize, wanted: Columns) -> Vec<Columns> {
+        let mut live = vec![wanted];
+        for operator in self.operators[..end].iter().rev() {
             live.push(operator.reads(&live[live.len() - 1]));
         }
         live.reverse();

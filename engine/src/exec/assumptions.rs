@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use arcweld_ir::{ColumnType, Expr, Type};
-use datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use arcweld_ir::{ColumnType, Expr, Type, Value};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Decimal32Type, Decimal64Type, Decimal128Type};
 use datafusion::common::{Result, internal_datafusion_err};
 
 use super::dictionaries::Entries;
-use crate::columns::column_type;
+use crate::columns::{column_type, to_column};
 use crate::emit::Body;
-use crate::expr::{Operand, SqlExpr};
+use crate::expr::{Operand, SqlExpr, to_datafusion_error};
 use crate::operators::Sink;
 use crate::plan::{Columns, Pipeline, columns_of};
 use crate::simd::in_simd;
@@ -67,6 +67,14 @@ impl Assumptions {
         Ok(Assumptions { columns, failures: 0, widths, width_failures: 0, dictionaries })
     }
 
+    /// Those about some columns that are only compared, for which no check of a width would pay.
+    pub fn for_tests_of(&self, columns: &Columns) -> Assumptions {
+        let mut fewer = Assumptions { widths: Vec::new(), ..self.clone() };
+        fewer.columns.retain(|(column, _)| columns.contains(column));
+        fewer.dictionaries.retain(|column, _| columns.contains(column));
+        fewer
+    }
+
     /// A column's value, from the element that is read, with what is assumed of it.
     pub fn operand(&self, column: usize, value: Expr, body: &mut Body) -> Operand {
         if let Some(entries) = self.dictionaries.get(&column) {
@@ -86,38 +94,40 @@ impl Assumptions {
         self.columns.iter().map(read_as)
     }
 
-    /// The array that is read for each of those.
-    pub fn arrays<'a>(&self, batch: &'a RecordBatch) -> impl Iterator<Item = &'a dyn Array> {
-        self.columns.iter().map(|(column, _)| {
-            let array = batch.column(*column).as_ref();
-            self.dictionaries.get(column).map_or(array, |entries| entries.array(array))
-        })
+    /// Adds each of those to a program's arguments, from the arrays of a batch.
+    pub fn read<'a>(&self, arrays: &'a [ArrayRef], arguments: &mut Vec<Value<'a>>) -> Result<()> {
+        for (column, _) in &self.columns {
+            let array = arrays[*column].as_ref();
+            let array = self.dictionaries.get(column).map_or(array, |entries| entries.array(array));
+            arguments.push(to_column(array).map_err(to_datafusion_error)?.into());
+        }
+        Ok(())
     }
 
-    pub fn hold_for(&self, batch: &RecordBatch) -> bool {
-        self.dictionaries.iter().all(|(column, entries)| entries.hold_for(batch.column(*column)))
-            && self.nulls_hold_for(batch)
-            && self.widths.iter().all(|(column, bits)| width(batch, *column) <= *bits)
+    pub fn hold_for(&self, arrays: &[ArrayRef]) -> bool {
+        self.dictionaries.iter().all(|(column, entries)| entries.hold_for(&arrays[*column]))
+            && self.nulls_hold_for(arrays)
+            && self.widths.iter().all(|(column, bits)| width(&arrays[*column]) <= *bits)
     }
 
-    fn nulls_hold_for(&self, batch: &RecordBatch) -> bool {
-        self.columns().all(|(column, ty)| ty.nullable || !batch.column(column).is_nullable())
+    fn nulls_hold_for(&self, arrays: &[ArrayRef]) -> bool {
+        self.columns().all(|(column, ty)| ty.nullable || !arrays[column].is_nullable())
     }
 
-    /// Makes them hold for `batch`.
-    pub fn weaken_for(&mut self, batch: &RecordBatch) {
-        self.dictionaries.iter_mut().for_each(|(column, entries)| entries.weaken_for(batch.column(*column)));
+    /// Makes them hold for the arrays of a batch.
+    pub fn weaken_for(&mut self, arrays: &[ArrayRef]) {
+        self.dictionaries.iter_mut().for_each(|(column, entries)| entries.weaken_for(&arrays[*column]));
 
         let known = self.widths.clone();
         for (column, bits) in &mut self.widths {
-            *bits = width(batch, *column).next_multiple_of(WIDTH_STEP_BITS).max(*bits);
+            *bits = width(&arrays[*column]).next_multiple_of(WIDTH_STEP_BITS).max(*bits);
         }
         self.width_failures += usize::from(self.widths != known);
         self.widths.retain(|(_, bits)| *bits <= i64::BITS && self.width_failures <= MAX_FAILURES);
 
-        self.failures += usize::from(!self.nulls_hold_for(batch));
+        self.failures += usize::from(!self.nulls_hold_for(arrays));
         for (column, ty) in &mut self.columns {
-            ty.nullable |= self.failures >= MAX_FAILURES || batch.column(*column).is_nullable();
+            ty.nullable |= self.failures >= MAX_FAILURES || arrays[*column].is_nullable();
         }
     }
 }
@@ -133,10 +143,10 @@ fn decimal_operands(pipeline: &Pipeline, sink: &impl Sink) -> Columns {
 }
 
 /// The bits that a column's decimals fit, with whatever is in the places of nulls.
-fn width(batch: &RecordBatch, column: usize) -> u32 {
+fn width(column: &dyn Array) -> u32 {
     macro_rules! of {
         ($decimal:ty, $native:ty) => {{
-            let values = batch.column(column).as_primitive::<$decimal>().values();
+            let values = column.as_primitive::<$decimal>().values();
             let magnitude = |value: &$native| value ^ (value >> (<$native>::BITS - 1));
             let all = in_simd(
                 #[inline(always)]
@@ -145,7 +155,7 @@ fn width(batch: &RecordBatch, column: usize) -> u32 {
             <$native>::BITS + 1 - all.leading_zeros()
         }};
     }
-    match batch.column(column).data_type() {
+    match column.data_type() {
         DataType::Decimal32(..) => of!(Decimal32Type, i32),
         DataType::Decimal64(..) => of!(Decimal64Type, i64),
         DataType::Decimal128(..) => of!(Decimal128Type, i128),

@@ -1,4 +1,4 @@
-//! Small programs that a sink writes once it has seen its rows, and runs apart from its pipeline's loop.
+//! Small programs that run apart from a pipeline's loop, such as those that a sink writes once it has seen its rows.
 
 use std::slice;
 use std::sync::Arc;
@@ -140,8 +140,11 @@ impl Kernels {
 
     /// Any program.
     pub fn compile(&self, params: Vec<Param>, body: Expr) -> Result<Kernel> {
-        let program = Program::new(params, body)
-            .map_err(|error| internal_datafusion_err!("a kernel's program was refused: {error}"))?;
+        let refused = |error| internal_datafusion_err!("a kernel's program was refused: {error}");
+        self.compile_program(Program::new(params, body).map_err(refused)?)
+    }
+
+    pub(super) fn compile_program(&self, program: Program) -> Result<Kernel> {
         let builder = program.states().first().copied().cloned();
         let code = Code::in_cache(&self.cache, program, &self.settings);
         let tier = code.tier().map_err(|error| DataFusionError::External(error.into()))?;

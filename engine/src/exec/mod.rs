@@ -10,6 +10,7 @@ mod kernel;
 mod morsels;
 mod profile;
 mod router;
+mod screen;
 mod shared;
 mod stock;
 mod streams;
@@ -41,6 +42,8 @@ pub(crate) use self::kernel::{Kernel, Kernels, Merge, Times, Variables};
 use self::morsels::{Morsels, WhenPending};
 use self::profile::Profile;
 use self::router::Router;
+use self::screen::Tests;
+pub(crate) use self::screen::{Screen, Screens};
 pub(crate) use self::shared::{Replay, SharedExec};
 use self::stock::FeedExec;
 pub(crate) use self::stock::run_stock;
@@ -48,6 +51,7 @@ pub(crate) use self::streams::{Batches, Eventually, Producer, batch_of, deferred
 pub(crate) use self::worker::{Instance, Morsel, Work, Worker};
 use crate::emit::RowCounts;
 use crate::operators::Sink;
+use crate::parquet::ParquetScan;
 use crate::plan::{PipelineSink, Source, Stage, StockNode, is_file_scan};
 
 /// Runs operators that are fused into compiled pipelines.
@@ -100,6 +104,19 @@ impl ArcweldExec {
         }
     }
 
+    /// The partitions of a pipeline's source, which may leave out rows that the pipeline would drop.
+    fn open_screened<S: Sink>(&self, router: &Arc<Router<S>>) -> Result<Vec<Batches>> {
+        let Router { pipeline, context, .. } = &**router;
+        if let Source::Input(child) = pipeline.source
+            && let Some(scan) = ParquetScan::of(&self.inputs[child])
+            && Tests::of(pipeline).is_some()
+        {
+            let router = router.clone();
+            return Ok(partitions_of(&scan.screened(Screens::new(move || router.screen())), context));
+        }
+        self.open(pipeline.source, context)
+    }
+
     fn when_pending(&self, source: Source) -> WhenPending {
         match source {
             Source::Input(child) if is_file_scan(&self.inputs[child]) => WhenPending::Wait,
@@ -114,7 +131,6 @@ impl ArcweldExec {
         context: &Arc<TaskContext>,
     ) -> Result<Vec<Batches>> {
         let (pipeline, profile) = (&self.stage.pipelines[index], &self.profiles[index]);
-        let source = self.open(pipeline.source, context)?;
         let partitions = match pipeline
             .joins
             .first()
@@ -124,7 +140,7 @@ impl ArcweldExec {
                 profile.lock().failure = Some("under a memory limit, DataFusion's join can spill".to_owned());
                 let join = spilling(
                     self.inputs[placed.build].clone(),
-                    FeedExec::new(&placed.planned_probe, source),
+                    FeedExec::new(&placed.planned_probe, self.open(pipeline.source, context)?),
                 )?;
                 partitions_of(&join, context)
             }
@@ -133,7 +149,9 @@ impl ArcweldExec {
                     pipeline.joins.iter().map(|placed| partitions_of(&self.inputs[placed.build], context));
                 let build_sides = BuildSides::new(pipeline, builds.collect(), context);
                 let leftovers = pipeline.leftovers().cloned().zip(build_sides.last());
-                let router = Router::new(pipeline, sink, &build_sides, context, profile, self.counts)?;
+                let router =
+                    Arc::new(Router::new(pipeline, sink, &build_sides, context, profile, self.counts)?);
+                let source = self.open_screened(&router)?;
                 let partitions = sink.clone().open(Worker::team(
                     router,
                     build_sides,

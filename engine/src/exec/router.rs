@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 
 use super::joins::{BuildSides, JoinSizes};
 use super::profile::Profile;
-use super::{Assumptions, Eventually};
+use super::screen::{Screen, Tests};
+use super::{Assumptions, Eventually, Kernels};
 use crate::backends::native_backends;
 use crate::emit::{RowCounts, calls_row_by_row, emit};
 use crate::operators::Sink;
@@ -42,6 +43,7 @@ pub struct Variant<S: Sink> {
     calls_row_by_row: bool,
     /// Empty if the joins have [nominal](Pipeline::nominal_tables) ones.
     tables: Vec<Arc<Table>>,
+    screen: OnceLock<Option<Arc<Screen>>>,
 }
 
 /// The right to run some batches on one executable, while the variant's assumptions hold.
@@ -152,8 +154,8 @@ impl<S: Sink> Router<S> {
     fn admit(&self, batch: &RecordBatch, joins: JoinSizes) -> Result<Option<usize>> {
         let mut state = self.state.lock();
         // Batches for stock operators count too: their partial results must fit the last variant's state.
-        if !state.assumptions.hold_for(batch) {
-            state.assumptions.weaken_for(batch);
+        if !state.assumptions.hold_for(batch.columns()) {
+            state.assumptions.weaken_for(batch.columns());
             state.variant = None;
         }
         let number = state.routed_batches;
@@ -244,12 +246,13 @@ impl<S: Sink> Router<S> {
         let variant = Variant {
             assumptions: state.assumptions.clone(),
             builders: emitted.program.states().into_iter().cloned().collect(),
-            parameters: [emitted.parameters.values()?, emitted.arguments].concat(),
+            parameters: emitted.values()?,
             code: Code::in_cache(&self.cache, emitted.program, &self.settings),
             layout: emitted.layout,
             calls_row_by_row,
             counters_passed: emitted.counters_passed,
             tables,
+            screen: OnceLock::new(),
         };
         Ok(state.variant.insert(Arc::new(variant)).clone())
     }
@@ -257,6 +260,22 @@ impl<S: Sink> Router<S> {
     /// The variant whose assumptions hold for all batches so far.
     pub fn last_variant(&self) -> Result<Arc<Variant<S>>> {
         self.variant(&mut self.state.lock())
+    }
+
+    /// The screen for the variant that workers run, if they run one.
+    pub fn screen(&self) -> Option<Arc<Screen>> {
+        let state = self.state.lock();
+        let variant = state.variant.clone().filter(|variant| {
+            state.verdict == Verdict::Compile && variant.tables.len() == self.pipeline.joins.len()
+        })?;
+        drop(state);
+        let compile =
+            || Tests::of(&self.pipeline)?.compile(&variant.assumptions, &variant.tables, &self.kernels());
+        variant.screen.get_or_init(|| compile().map(Arc::new)).clone()
+    }
+
+    pub fn kernels(&self) -> Kernels {
+        Kernels::new(&self.context, &self.profile)
     }
 
     /// Takes note of what a worker has run under a lease, and asks for faster code if the rest would repay it.

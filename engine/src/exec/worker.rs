@@ -18,7 +18,6 @@ use super::morsels::Morsels;
 use super::router::{Lease, Router, Usage, Variant};
 use super::twin::Twin;
 use super::{Batches, Kernels};
-use crate::columns::to_column;
 use crate::emit::RowCounts;
 use crate::expr::to_datafusion_error;
 use crate::operators::Sink;
@@ -69,8 +68,12 @@ struct Shift<S: Sink> {
 
 impl<S: Sink> Worker<S> {
     /// A worker for each of `morsels`.
-    pub(super) fn team(router: Router<S>, build_sides: BuildSides, morsels: Vec<Morsels>) -> Vec<Worker<S>> {
-        let (router, count) = (Arc::new(router), morsels.len());
+    pub(super) fn team(
+        router: Arc<Router<S>>,
+        build_sides: BuildSides,
+        morsels: Vec<Morsels>,
+    ) -> Vec<Worker<S>> {
+        let count = morsels.len();
         let profile = (router.counts == RowCounts::Kept).then(|| router.profile.clone());
         let twin = Arc::new(Twin::new(&router.pipeline, build_sides, profile));
         let worker = |morsels| Worker {
@@ -108,7 +111,7 @@ impl<S: Sink> Worker<S> {
     }
 
     pub fn kernels(&self) -> Kernels {
-        Kernels::new(self.context(), &self.router.profile)
+        self.router.kernels()
     }
 
     /// The source's batches as they are, if the pipeline has no operator for them to pass.
@@ -155,7 +158,7 @@ impl<S: Sink> Worker<S> {
             }
             if let Some(lease) = &self.lease
                 && self.usage.batches < lease.batches
-                && lease.variant.assumptions.hold_for(&batch)
+                && lease.variant.assumptions.hold_for(batch.columns())
             {
                 return Ok(Some(Work::Compiled(Morsel::new(lease, batch))));
             }
@@ -183,9 +186,7 @@ impl<S: Sink> Worker<S> {
         };
         let mut arguments = Vec::with_capacity(1 + batch.num_columns() + variant.parameters.len());
         arguments.push(Value::from(batch.num_rows() as i64));
-        for array in variant.assumptions.arrays(batch) {
-            arguments.push(to_column(array).map_err(to_datafusion_error)?.into());
-        }
+        variant.assumptions.read(batch.columns(), &mut arguments)?;
         arguments.extend_from_slice(&variant.parameters[..variant.parameters.len() - self.rebound.len()]);
         arguments.extend_from_slice(&self.rebound);
         let new_rows = if *cursor == Cursor::default() { batch.num_rows() } else { 0 };

@@ -1,11 +1,12 @@
 //! Decodes the pages of one column of a row group.
 
+use std::mem;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use datafusion::arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
 use datafusion::arrow::buffer::NullBuffer;
-use datafusion::arrow::compute::{concat, take};
+use datafusion::arrow::compute::{cast, concat, take};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::parquet::basic::Encoding;
@@ -14,21 +15,25 @@ use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use datafusion::parquet::file::serialized_reader::SerializedPageReader;
 
 use super::corrupt;
-use super::group::Fetched;
+use super::fetch::Fetched;
 use super::hybrid::Hybrid;
-use super::narrow::{CODE, SharedDictionary, has_small_dictionary};
+use super::narrow::{SharedDictionary, has_small_dictionary, to_narrow};
 use super::plain::Plain;
+use super::rows::Rows;
 use crate::columns::scalar_of;
 
 pub struct ColumnReader {
     pages: SerializedPageReader<Fetched>,
     plain: Plain,
+    data_type: DataType,
     is_optional: bool,
     /// The scan's dictionary, if the column is read as codes.
     shared: Option<Arc<SharedDictionary>>,
-    /// What the chunk's codes stand for: values, or codes of the scan's dictionary.
+    /// What the chunk's codes stand for.
     entries: ArrayRef,
     page: DataPage,
+    /// The number of the next row in the row group.
+    position: usize,
 }
 
 #[derive(Default)]
@@ -69,35 +74,58 @@ impl ColumnReader {
             pages: SerializedPageReader::new(fetched.clone(), chunk, chunk.num_values() as usize, None)?,
             entries: new_null_array(&plain.data_type, 0),
             plain,
+            data_type: data_type.clone(),
             is_optional,
             shared: shared.cloned(),
             page: DataPage::default(),
+            position: 0,
         }))
     }
 
-    /// The next rows, of which there must be one.
-    pub fn read(&mut self, mut rows: usize) -> Result<ArrayRef> {
+    /// The values of at least one row, after those that it has read.
+    pub fn read(&mut self, mut rows: Rows) -> Result<ArrayRef> {
         let mut pieces = Vec::new();
-        while rows > 0 {
-            while self.page.rows_left == 0 {
-                self.next_page()?;
-            }
-            let count = rows.min(self.page.rows_left);
-            pieces.push(self.decode(count)?);
-            self.page.rows_left -= count;
-            rows -= count;
+        while let Some(first) = rows.first() {
+            self.turn_to(first)?;
+            pieces.push(match rows.take(rows.count_before(self.position + self.page.rows_left)) {
+                Rows::All(range) => {
+                    if first > self.position {
+                        self.decode(first - self.position, Some(&[]))?;
+                    }
+                    self.decode(range.len(), None)?
+                }
+                Rows::Picked(rows) => {
+                    let picks: Vec<u32> = rows.iter().map(|row| (row - self.position) as u32).collect();
+                    self.decode(rows[rows.len() - 1] + 1 - self.position, Some(&picks))?
+                }
+            });
         }
-        let are_codes = pieces.iter().all(|piece| *piece.data_type() == CODE);
-        if let Some(shared) = self.shared.as_ref().filter(|_| !are_codes) {
-            for piece in pieces.iter_mut().filter(|piece| *piece.data_type() == CODE) {
-                *piece = take(&shared.entries(), piece, None)?;
+        // Plain pages follow coded ones once a writer's dictionary is full.
+        if pieces.iter().any(|piece| piece.data_type() != pieces[0].data_type()) {
+            pieces =
+                pieces.iter().map(|piece| cast(piece, &self.plain.data_type)).collect::<Result<_, _>>()?;
+        }
+        match &pieces[..] {
+            [only] => to_narrow(only, &self.data_type),
+            _ => to_narrow(&concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?, &self.data_type),
+        }
+    }
+
+    /// Goes on to the page that has `row`, and decompresses no data page on the way.
+    fn turn_to(&mut self, row: usize) -> Result<()> {
+        while self.position + self.page.rows_left <= row {
+            self.position += mem::take(&mut self.page.rows_left);
+            let gap = row - self.position;
+            let next = if gap > 0 { self.pages.peek_next_page()? } else { None };
+            match next.and_then(|page| page.num_levels).filter(|rows| *rows <= gap) {
+                Some(rows) => {
+                    self.pages.skip_next_page()?;
+                    self.position += rows;
+                }
+                None => self.next_page()?,
             }
         }
-        let array = match &pieces[..] {
-            [only] => only.clone(),
-            _ => concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
-        };
-        self.shared.as_ref().filter(|_| are_codes).map_or(Ok(array.clone()), |shared| shared.array(&array))
+        Ok(())
     }
 
     fn next_page(&mut self) -> Result<()> {
@@ -108,8 +136,8 @@ impl ColumnReader {
         let level_bytes = match page {
             Page::DictionaryPage { .. } => {
                 let entries = self.plain.read(&mut &values[..], rows)?;
-                let codes = self.shared.as_ref().map(|shared| shared.codes_of(&entries)).transpose()?;
-                self.entries = codes.flatten().unwrap_or(entries);
+                let coded = self.shared.as_ref().map(|shared| shared.encode(&entries)).transpose()?;
+                self.entries = coded.flatten().unwrap_or(entries);
                 return Ok(());
             }
             Page::DataPage { .. } if !self.is_optional => 0,
@@ -136,31 +164,48 @@ impl ColumnReader {
         Ok(())
     }
 
-    fn decode(&mut self, rows: usize) -> Result<ArrayRef> {
-        let DataPage { levels, codes, values, .. } = &mut self.page;
+    /// The next `rows` rows of the page, or just the `picks` among them.
+    fn decode(&mut self, rows: usize, picks: Option<&[u32]>) -> Result<ArrayRef> {
+        let DataPage { rows_left, levels, codes, values } = &mut self.page;
+        *rows_left -= rows;
+        self.position += rows;
         let nulls = levels.as_mut().map(|levels| levels.validity(rows)).transpose()?.flatten();
         let present = rows - nulls.as_ref().map_or(0, NullBuffer::null_count);
-        let (entries, codes) = match codes {
-            _ if present == 0 => {
-                return Ok(new_null_array(
-                    self.shared.as_ref().map_or(&self.plain.data_type, |_| &CODE),
-                    rows,
-                ));
+        let (places, nulls) = match (picks, nulls) {
+            (Some(picks), Some(nulls)) => {
+                let picked_nulls = picks.iter().map(|pick| nulls.is_valid(*pick as usize)).collect();
+                (Some(places_among_values(picks, &nulls)), Some(picked_nulls))
             }
-            Some(codes) => (self.entries.clone(), codes.codes(present, self.entries.len())?),
+            (picks, nulls) => (picks.map(<[u32]>::to_vec), nulls),
+        };
+        let (entries, codes) = match codes {
+            Some(codes) => {
+                (self.entries.clone(), codes.codes(present, places.as_deref(), self.entries.len())?)
+            }
             None => {
                 let mut rest = &values[..];
                 let array = self.plain.read(&mut rest, present)?;
                 values.advance(values.len() - rest.len());
-                if present == rows {
+                if present == rows && places.is_none() {
                     return Ok(array);
                 }
-                (array, (0..present as u32).collect())
+                (array, places.unwrap_or_else(|| (0..present as u32).collect()))
             }
         };
         let codes = if let Some(nulls) = &nulls { spread(&codes, nulls) } else { codes };
         Ok(take(&entries, &UInt32Array::new(codes.into(), nulls), None)?)
     }
+}
+
+/// For each of some rows that is not NULL, how many such rows come before it: a page has no values for the others.
+fn places_among_values(rows: &[u32], nulls: &NullBuffer) -> Vec<u32> {
+    let (mut counted, mut place) = (0, 0);
+    let place_of = |row: usize| {
+        place += nulls.buffer().count_set_bits_offset(nulls.offset() + counted, row - counted);
+        counted = row;
+        place as u32
+    };
+    rows.iter().map(|row| *row as usize).filter(|row| nulls.is_valid(*row)).map(place_of).collect()
 }
 
 /// A code for each row, from those of the rows that are not NULL. The others get code 0.

@@ -1,5 +1,6 @@
 //! A file whose footer has been read.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,7 +12,6 @@ use datafusion::datasource::physical_plan::ParquetFileMetrics;
 use datafusion::datasource::physical_plan::parquet::apply_file_schema_type_coercions;
 use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
-use datafusion::parquet::arrow::parquet_column;
 use datafusion::physical_expr::utils::collect_columns;
 use parking_lot::Mutex;
 
@@ -33,8 +33,8 @@ pub struct OpenFile {
 }
 
 pub enum Origin {
-    /// A field of the file, and its Parquet column unless it is nested.
-    Field { index: usize, leaf: Option<usize> },
+    /// A field of the file, and its Parquet columns.
+    Field { index: usize, leaves: Vec<usize> },
     /// A value in the file's path.
     Folder(ScalarValue),
 }
@@ -56,20 +56,26 @@ impl OpenFile {
             let options = ArrowReaderOptions::new().with_schema(Arc::new(coerced));
             metadata = ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)?;
         }
+        let fields = metadata.schema().fields().iter().enumerate();
+        let fields: HashMap<_, _> = fields.map(|(index, field)| (field.name(), (index, field))).collect();
+        let mut leaves = vec![Vec::new(); metadata.schema().fields().len()];
+        for leaf in 0..metadata.parquet_schema().num_columns() {
+            leaves[metadata.parquet_schema().get_column_root_idx(leaf)].push(leaf);
+        }
+        let whole = scan.source.table_schema().table_schema();
         let origin = |column: usize| {
-            let field = scan.source.table_schema().table_schema().fields().get(column)?;
-            let in_file = metadata.schema().fields().find(field.name());
+            let (field, in_file) =
+                whole.fields().get(column).map(|field| (field, fields.get(field.name())))?;
             if let Some(folder) = column.checked_sub(table.fields().len()) {
                 let value = file.partition_values.get(folder).filter(|_| in_file.is_none())?;
                 return (value.data_type() == *field.data_type()).then(|| Origin::Folder(value.clone()));
             }
             let (index, _) = in_file.filter(|(_, own)| own.data_type() == field.data_type())?;
-            let leaf = parquet_column(metadata.parquet_schema(), metadata.schema(), field.name());
-            Some(Origin::Field { index, leaf: leaf.map(|(leaf, _)| leaf) })
+            Some(Origin::Field { index: *index, leaves: leaves[*index].clone() })
         };
         let tested = scan.source.filter().map(|filter| collect_columns(&filter)).unwrap_or_default();
-        let index_of = |name: &str| scan.source.table_schema().table_schema().index_of(name).ok();
-        let can_prune = tested.iter().all(|column| index_of(column.name()).and_then(origin).is_some());
+        let can_prune =
+            tested.iter().all(|column| whole.index_of(column.name()).ok().and_then(origin).is_some());
         let origins: Option<Vec<_>> = scan.columns.iter().map(|column| origin(*column)).collect();
         Ok(origins.filter(|_| can_prune).map(|origins| OpenFile {
             metrics: ParquetFileMetrics::new(
@@ -86,9 +92,13 @@ impl OpenFile {
         }))
     }
 
-    /// Whether the scan reads this field of the file.
-    pub fn reads(&self, field: usize) -> bool {
-        self.origins.iter().any(|origin| matches!(origin, Origin::Field { index, .. } if *index == field))
+    /// The Parquet columns that the scan reads.
+    pub fn leaves(&self) -> impl Iterator<Item = usize> {
+        let leaves = self.origins.iter().flat_map(|origin| match origin {
+            Origin::Field { leaves, .. } => &leaves[..],
+            Origin::Folder(_) => &[],
+        });
+        leaves.copied()
     }
 
     pub fn reader(&self) -> Result<Reader> {

@@ -1,155 +1,115 @@
-//! Reads one row group.
+//! Reads one row group: first the columns that a [`Screen`] tests, and then the others for the rows that pass.
 
-use std::ops::Range;
+use std::collections::VecDeque;
+use std::iter;
 use std::sync::Arc;
 
-use bytes::{Buf, Bytes};
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::common::{Result, ScalarValue};
-use datafusion::parquet::arrow::ProjectionMask;
-use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
-use datafusion::parquet::file::metadata::ColumnChunkMetaData;
-use datafusion::parquet::file::reader::{ChunkReader, Length};
+use datafusion::arrow::array::{ArrayRef, NullArray, RecordBatch, UInt32Array};
+use datafusion::arrow::compute::take;
+use datafusion::common::Result;
+use tokio::task::coop::consume_budget;
 
-use super::column::ColumnReader;
-use super::corrupt;
-use super::file::{OpenFile, Origin};
-use super::narrow::to_narrow;
 use super::queue::Reading;
-use crate::exec::batch_of;
+use super::readers::{Readers, Stored};
+use super::rows::Rows;
+use crate::exec::{Producer, Screen, batch_of};
 
-/// Parts of a file, each with its offset, in order.
-#[derive(Clone)]
-pub struct Fetched(Vec<(u64, Bytes)>);
-
-impl Fetched {
-    /// The bytes from `start` to the end of its part.
-    fn onward(&self, start: u64) -> Option<Bytes> {
-        let (offset, bytes) = self.0[..self.0.partition_point(|(offset, _)| *offset <= start)].last()?;
-        let skipped = usize::try_from(start - offset).ok().filter(|skipped| *skipped <= bytes.len())?;
-        Some(bytes.slice(skipped..))
-    }
-}
-
-impl Length for Fetched {
-    fn len(&self) -> u64 {
-        self.0.last().map_or(0, |(offset, bytes)| offset + bytes.len() as u64)
-    }
-}
-
-impl ChunkReader for Fetched {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        self.onward(start).map(Buf::reader).ok_or_else(outside)
-    }
-
-    fn get_bytes(&self, start: u64, len: usize) -> ParquetResult<Bytes> {
-        let onward = self.onward(start).filter(|bytes| len <= bytes.len());
-        onward.map(|bytes| bytes.slice(..len)).ok_or_else(outside)
-    }
-}
-
-fn outside() -> ParquetError {
-    ParquetError::EOF("a page lies outside its column".to_owned())
-}
-
-fn range_of(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
-    let start = u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
-    Some(start..start + u64::try_from(chunk.compressed_size()).ok()?)
-}
-
-/// Where a batch gets a column from.
-enum Supply {
-    Decoded(Box<ColumnReader>),
-    /// The `parquet` crate's reader, whose batches have a column for each of some fields of the file.
-    Library(usize),
-    Constant(ScalarValue),
-}
+/// Decoding rows one by one pays while no more than one in this many passes.
+const PASSING_DIVISOR: usize = 12;
 
 /// The batches of a row group.
 pub struct Group {
     reading: Arc<Reading>,
-    columns: Vec<Supply>,
-    /// The fields in order, and their reader.
-    library: Option<(Vec<usize>, ParquetRecordBatchReader)>,
-    rows_left: usize,
+    /// For the columns that the screen tests, or for all if there is none.
+    early: Readers,
+    late: Readers,
+    /// The rows that lack only their late columns.
+    begun: VecDeque<Part>,
+    /// The rows after those.
+    unread: Rows,
 }
 
-/// The bytes that the scan needs of a row group.
-pub async fn fetch(file: &OpenFile, index: usize) -> Result<Fetched> {
-    let (schema, group) = (file.metadata.parquet_schema(), file.metadata.metadata().row_group(index));
-    let leaves = (0..group.num_columns()).filter(|leaf| file.reads(schema.get_column_root_idx(*leaf)));
-    let ranges: Option<Vec<_>> = leaves.map(|leaf| range_of(group.column(leaf))).collect();
-    let mut ranges = ranges.ok_or_else(|| corrupt("a column has a negative offset or size"))?;
-    ranges.sort_by_key(|range| range.start);
-    let starts: Vec<u64> = ranges.iter().map(|range| range.start).collect();
-    Ok(Fetched(starts.into_iter().zip(file.read(ranges).await?).collect()))
+/// At least one row, and an array for each column of the scan. Those that are not read yet hold nothing.
+struct Part {
+    rows: Rows,
+    arrays: Vec<ArrayRef>,
 }
 
 impl Group {
-    pub fn new(reading: Arc<Reading>, file: &OpenFile, index: usize, fetched: Fetched) -> Result<Group> {
-        let (group, shared) = (file.metadata.metadata().row_group(index), Arc::new(fetched.clone()));
-        let (mut columns, mut fields) = (Vec::new(), Vec::new());
-        let wanted = reading.scan.schema.fields().iter().zip(&reading.siblings.dictionaries);
-        for (origin, (field, dictionary)) in file.origins.iter().zip(wanted) {
-            let decoder =
-                |leaf| ColumnReader::new(group.column(leaf), &shared, field.data_type(), dictionary.as_ref());
-            columns.push(match origin {
-                Origin::Folder(value) => Supply::Constant(value.clone()),
-                Origin::Field { index, leaf } => match leaf.map(decoder).transpose()?.flatten() {
-                    Some(reader) => Supply::Decoded(Box::new(reader)),
-                    None => {
-                        fields.push(*index);
-                        Supply::Library(*index)
-                    }
-                },
-            });
+    pub async fn open(stored: Stored) -> Result<Group> {
+        let (reading, rows) = (stored.reading.clone(), stored.rows()?);
+        let screen = reading.scan.screens.as_ref().and_then(|screens| screens.current());
+        let is_early = |column: &usize| screen.as_ref().is_none_or(|screen| screen.reads(*column));
+        let (early, late): (Vec<_>, Vec<_>) = (0..reading.scan.columns.len()).partition(is_early);
+        let mut group = Group {
+            reading,
+            early: Readers::new(&stored, &early, iter::once(0..rows))?,
+            late: Readers::default(),
+            begun: VecDeque::new(),
+            unread: Rows::All(0..rows),
+        };
+        if let Some(screen) = screen {
+            let dropped = group.screen(&screen).await?;
+            stored.file.metrics.pushdown_rows_pruned.add(dropped);
+            let wanted = group.begun.iter().map(|part| &part.rows).chain([&group.unread]);
+            group.late = Readers::new(&stored, &late, wanted.flat_map(Rows::ranges))?;
         }
-        fields.sort_unstable();
-        let library = (!fields.is_empty()).then(|| {
-            ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, file.metadata.clone())
-                .with_row_groups(vec![index])
-                .with_projection(ProjectionMask::roots(file.metadata.parquet_schema(), fields.clone()))
-                .with_batch_size(reading.batch_rows)
-                .build()
-        });
-        let library = library.transpose()?.map(|reader| (fields, reader));
-        let rows_left = usize::try_from(group.num_rows()).map_err(|_| corrupt("a negative count of rows"))?;
-        Ok(Group { reading, columns, library, rows_left })
+        Ok(group)
     }
 
-    fn read(&mut self, rows: usize) -> Result<RecordBatch> {
-        let (fields, others): (&[usize], Vec<ArrayRef>) = match &mut self.library {
-            Some((fields, reader)) => {
-                let batch = reader.next().ok_or_else(|| corrupt("a column lacks some rows"))??;
-                (fields, batch.into_parts().1)
-            }
-            None => (&[], Vec::new()),
-        };
-        let schema = &self.reading.scan.schema;
-        let columns = self.columns.iter_mut().zip(schema.fields()).map(|(supply, field)| {
-            let array = match supply {
-                Supply::Decoded(reader) => reader.read(rows)?,
-                Supply::Library(index) => others[fields.partition_point(|field| field < index)].clone(),
-                Supply::Constant(value) => value.to_array_of_size(rows)?,
+    /// Tests the rows from the first on, until too many have passed. Gives the count of those that it drops.
+    async fn screen(&mut self, screen: &Screen) -> Result<usize> {
+        let (mut state, mut tested, mut passed) = (screen.new_state()?, 0, 0);
+        while let Some(part) = self.begin()? {
+            let rows = part.rows.len();
+            let passing = screen.passing(&mut state, &part.arrays, rows).await;
+            let is_few = |passing: &UInt32Array| (passed + passing.len()) * PASSING_DIVISOR <= tested + rows;
+            let Some(passing) = passing.filter(is_few) else {
+                self.begun.push_back(part);
+                break;
             };
-            to_narrow(&array, field.data_type())
-        });
-        batch_of(schema, columns.collect::<Result<_>>()?, rows)
+            if !passing.is_empty() {
+                let picked = passing.values().iter().map(|row| tested + *row as usize).collect();
+                let thinned = |(column, array): (usize, ArrayRef)| {
+                    if screen.reads(column) { take(&array, &passing, None) } else { Ok(array) }
+                };
+                let arrays = part.arrays.into_iter().enumerate().map(thinned).collect::<Result<_, _>>()?;
+                self.begun.push_back(Part { rows: Rows::Picked(picked), arrays });
+            }
+            (tested, passed) = (tested + rows, passed + passing.len());
+            consume_budget().await;
+        }
+        Ok(tested - passed)
+    }
+
+    /// Reads the early columns of the next rows.
+    fn begin(&mut self) -> Result<Option<Part>> {
+        if self.unread.first().is_none() {
+            return Ok(None);
+        }
+        let _timing = self.reading.metrics.elapsed_compute().timer();
+        let mut arrays = vec![Arc::new(NullArray::new(0)) as ArrayRef; self.reading.scan.columns.len()];
+        let rows = self.early.read(&self.reading, &mut self.unread, &mut arrays)?;
+        Ok(Some(Part { rows, arrays }))
+    }
+
+    /// Reads the late columns of a part. If those end sooner, the rest of it comes next.
+    fn finish(&mut self, Part { mut rows, mut arrays }: Part) -> Result<RecordBatch> {
+        let _timing = self.reading.metrics.elapsed_compute().timer();
+        let count = self.late.read(&self.reading, &mut rows, &mut arrays)?.len();
+        if rows.first().is_some() {
+            let rest = arrays.iter().map(|array| array.slice(count, array.len() - count)).collect();
+            self.begun.push_front(Part { rows, arrays: rest });
+            arrays.iter_mut().for_each(|array| *array = array.slice(0, count));
+        }
+        self.reading.metrics.record_output(count);
+        batch_of(&self.reading.scan.schema, arrays, count)
     }
 }
 
-impl Iterator for Group {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Result<RecordBatch>> {
-        let rows = Some(self.rows_left.min(self.reading.batch_rows)).filter(|rows| *rows > 0)?;
-        let timer = self.reading.metrics.elapsed_compute().clone();
-        let _timing = timer.timer();
-        let batch = self.read(rows).inspect(|_| self.reading.metrics.record_output(rows));
-        self.rows_left = if batch.is_ok() { self.rows_left - rows } else { 0 };
-        Some(batch)
+impl Producer for Group {
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let part = if self.begun.is_empty() { self.begin()? } else { self.begun.pop_front() };
+        part.map(|part| self.finish(part)).transpose()
     }
 }

@@ -64,27 +64,49 @@ impl Hybrid {
         Ok((run, count))
     }
 
-    /// The next `count` codes, which are all below `entries`.
-    pub fn codes(&mut self, count: usize, entries: usize) -> Result<Vec<u32>> {
-        let mut codes = vec![0; count];
-        let mut rest = &mut codes[..];
+    /// The next `count` codes, or just those at some `places` among them. All are below `entries`.
+    pub fn codes(&mut self, count: usize, places: Option<&[u32]>, entries: usize) -> Result<Vec<u32>> {
+        let codes = match places {
+            None => self.all(count)?,
+            Some(places) => self.some(count, places)?,
+        };
+        let greatest = in_simd(
+            #[inline(always)]
+            || codes.iter().fold(0, |greatest, code| greatest.max(*code)),
+        );
+        if !codes.is_empty() && greatest as usize >= entries {
+            return Err(corrupt("a code is past the end of its dictionary"));
+        }
+        Ok(codes)
+    }
+
+    fn all(&mut self, count: usize) -> Result<Vec<u32>> {
+        let mut values = vec![0; count];
+        let mut rest = &mut values[..];
         while !rest.is_empty() {
             let (run, count) = self.next(rest.len())?;
             let part;
             (part, rest) = rest.split_at_mut(count);
             match run {
-                Run::Repeated(code) => part.fill(code),
+                Run::Repeated(value) => part.fill(value),
                 Run::Packed { first_bit } => unpack(&self.data, first_bit, self.width, part),
             }
         }
-        let greatest = in_simd(
-            #[inline(always)]
-            || codes.iter().fold(0, |greatest, code| greatest.max(*code)),
-        );
-        if count > 0 && greatest as usize >= entries {
-            return Err(corrupt("a code is past the end of its dictionary"));
+        Ok(values)
+    }
+
+    fn some(&mut self, count: usize, places: &[u32]) -> Result<Vec<u32>> {
+        let (mut values, mut start) = (Vec::with_capacity(places.len()), 0);
+        while start < count {
+            let (run, len) = self.next(count - start)?;
+            let offsets = places[values.len()..].iter().map(|place| *place as usize - start);
+            values.extend(offsets.take_while(|offset| *offset < len).map(|offset| match run {
+                Run::Repeated(value) => value,
+                Run::Packed { first_bit } => bits_at(&self.data, first_bit + offset * self.width, self.width),
+            }));
+            start += len;
         }
-        Ok(codes)
+        Ok(values)
     }
 
     /// The next `rows` values of one bit, as which rows are not NULL; or `None` if none is.
@@ -105,7 +127,9 @@ impl Hybrid {
 
 /// Bytes past the end count as zeros.
 fn bits_at(data: &[u8], first_bit: usize, width: usize) -> u32 {
-    let word = data[first_bit / 8..].iter().take(5).rfold(0, |word, byte| word << 8 | u64::from(*byte));
+    let bytes = &data[first_bit / 8..];
+    let last_word = || bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte));
+    let word = bytes.first_chunk().copied().map_or_else(last_word, u64::from_le_bytes);
     (word >> (first_bit % 8) & ((1 << width) - 1)) as u32
 }
 

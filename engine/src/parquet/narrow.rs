@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt16Array, new_empty_array};
+use datafusion::arrow::array::{Array, ArrayRef, DictionaryArray, UInt16Array, new_empty_array};
 use datafusion::arrow::datatypes::{DECIMAL32_MAX_PRECISION, DECIMAL64_MAX_PRECISION, DataType, UInt16Type};
 use datafusion::common::{Result, exec_err};
 use datafusion::parquet::basic::{Encoding, Type};
@@ -11,10 +11,8 @@ use parking_lot::Mutex;
 
 use crate::tables::{Interner, bytes_of, convert, entries_array};
 
-pub const CODE: DataType = DataType::UInt16;
-
-/// Codes must be able to number a batch's own rows.
-pub const MOST_BATCH_ROWS: usize = 1 << u16::BITS;
+/// Codes must be able to number a batch's own rows, after the entries of a dictionary.
+pub const MOST_BATCH_ROWS: usize = 1 << (u16::BITS - 1);
 
 /// Work for each entry and each row group must cost little beside that for the rows.
 const MOST_DICTIONARY_BYTES: i64 = 16 << 10;
@@ -42,7 +40,7 @@ pub fn narrow_type(wide: &DataType, chunk: &ColumnChunkMetaData) -> Option<DataT
             Some(DataType::Decimal64(precision, scale))
         }
         DataType::Utf8View | DataType::Utf8 if has_small_dictionary(chunk) => {
-            Some(DataType::Dictionary(Box::new(CODE), Box::new(wide.clone())))
+            Some(DataType::Dictionary(Box::new(DataType::UInt16), Box::new(wide.clone())))
         }
         _ => None,
     }
@@ -72,28 +70,19 @@ impl SharedDictionary {
         SharedDictionary(Mutex::new(new_empty_array(data_type)))
     }
 
-    pub fn entries(&self) -> ArrayRef {
-        self.0.lock().clone()
-    }
-
-    /// The code of each of a row group's entries, unless they would make too many.
-    pub fn codes_of(&self, strings: &ArrayRef) -> Result<Option<ArrayRef>> {
+    /// A row group's entries as codes of these, unless they would make too many.
+    pub fn encode(&self, strings: &ArrayRef) -> Result<Option<ArrayRef>> {
         let mut entries = self.0.lock();
         let (known, strings) = (bytes_of(&entries)?, bytes_of(strings)?);
         let mut interner = Interner::default();
         interner.codes(&known);
-        let codes: ArrayRef = Arc::new(interner.codes(&strings));
+        let codes = interner.codes(&strings).unary::<_, UInt16Type>(|code| code as u16);
         if interner.entries.len() > MOST_ENTRIES {
             return Ok(None);
         }
         if interner.entries.len() > known.len() {
             *entries = entries_array(interner.entries.into_iter(), entries.data_type())?;
         }
-        convert(&codes, &CODE).map(Some)
-    }
-
-    /// The strings that have these codes.
-    pub fn array(&self, codes: &ArrayRef) -> Result<ArrayRef> {
-        Ok(Arc::new(DictionaryArray::try_new(codes.as_primitive::<UInt16Type>().clone(), self.entries())?))
+        Ok(Some(Arc::new(DictionaryArray::try_new(codes, entries.clone())?)))
     }
 }

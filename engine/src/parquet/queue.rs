@@ -3,21 +3,23 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use datafusion::common::Result;
+use datafusion::common::{DataFusionError, Result};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileSource, ParquetFileMetrics};
 use datafusion::datasource::source::DataSource;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::BaselineMetrics;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::ParquetScan;
+use super::fetch::fetch;
 use super::file::OpenFile;
-use super::group::{Group, fetch};
+use super::group::Group;
 use super::narrow::{MOST_BATCH_ROWS, SharedDictionary, to_narrow};
 use super::prune::{Test, generation, rules_out, unreported};
-use crate::exec::{Batches, batch_of};
+use super::readers::Stored;
+use crate::exec::{Batches, Producer, batch_of};
 
 /// What the partitions of a scan share.
 pub struct Siblings {
@@ -142,8 +144,14 @@ impl Reading {
                     file.metrics.row_groups_pruned_dynamic_filter.add(1);
                     return Ok(stream::empty().boxed());
                 }
-                let fetched = fetch(&file, index).await?;
-                Ok(stream::iter(Group::new(self, &file, index, fetched)?).boxed())
+                let (fetched, path) = (fetch(&file, index).await, file.file.path().clone());
+                let named = move |error: DataFusionError| error.context(format!("reading {path}"));
+                let stored = Stored { fetched: fetched.map_err(&named)?, reading: self, file, index };
+                Ok(Group::open(stored)
+                    .map_ok(Group::into_batches)
+                    .try_flatten_stream()
+                    .map_err(named)
+                    .boxed())
             }
             Piece::Stock(file) => {
                 let mut config = FileScanConfig::clone(self.scan.without_files());

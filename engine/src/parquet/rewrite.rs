@@ -1,5 +1,6 @@
 //! Puts our scan in plans.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use arcweld_ir::with_stack;
@@ -85,6 +86,7 @@ fn own_scan(plan: &StockNode, scan: &DataSourceExec) -> Result<Option<StockNode>
         schema: plan.schema(),
         properties: plan.properties().eq_properties.clone(),
         without_files: OnceLock::new(),
+        screens: None,
     })))
 }
 
@@ -117,15 +119,16 @@ fn under_projection(
 /// The rows of our scan as a projection that widens those of a narrow one, if any column has a narrow form. The first
 /// row group decides, if the file's footer is at hand, as it is once the table's statistics have been collected.
 pub fn narrowed(plan: &StockNode) -> Option<StockNode> {
-    let scan = plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref::<ParquetScan>()?;
+    let scan = ParquetScan::of(plan)?;
     let file = scan.config.file_groups.iter().find_map(|group| group.iter().next())?;
     let mut reader = scan.reader(file, 0, &ExecutionPlanMetricsSet::new()).ok()?;
     let footer = reader.get_metadata(Some(&ArrowReaderOptions::new())).now_or_never()?.ok()?;
-    let (chunks, table) = (footer.row_groups().first()?.columns(), scan.config.file_schema());
+    let flat =
+        footer.row_groups().first()?.columns().iter().filter(|chunk| chunk.column_path().parts().len() == 1);
+    let chunks: HashMap<_, _> = flat.map(|chunk| (chunk.column_descr().name(), chunk)).collect();
     let narrow = |(field, column): (&FieldRef, &usize)| {
-        let name = table.fields().get(*column).map(|field| field.name());
         let chunk =
-            chunks.iter().find(|chunk| matches!(chunk.column_path().parts(), [only] if Some(only) == name));
+            scan.config.file_schema().fields().get(*column).and_then(|field| chunks.get(&**field.name()));
         let data_type = chunk.and_then(|chunk| narrow_type(field.data_type(), chunk));
         data_type.map_or_else(|| field.clone(), |narrow| Arc::new(Field::clone(field).with_data_type(narrow)))
     };

@@ -10,7 +10,7 @@ use datafusion::common::{Result, Statistics};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileScanConfig, ParquetFileReaderFactory, ParquetSource};
-use datafusion::datasource::source::{DataSource, OpenArgs};
+use datafusion::datasource::source::{DataSource, DataSourceExec, OpenArgs};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
@@ -25,6 +25,8 @@ use super::file::Reader;
 use super::narrow::SharedDictionary;
 use super::queue::{Siblings, read};
 use crate::columns::value_type;
+use crate::exec::Screens;
+use crate::plan::StockNode;
 
 /// Gives the rows of a scan that DataFusion has planned, with some columns in their narrow forms.
 #[derive(Clone, Debug)]
@@ -39,9 +41,21 @@ pub struct ParquetScan {
     pub(super) schema: SchemaRef,
     pub(super) properties: EquivalenceProperties,
     pub(super) without_files: OnceLock<FileScanConfig>,
+    /// Only in one run of a pipeline.
+    pub(super) screens: Option<Screens>,
 }
 
 impl ParquetScan {
+    /// The scan that an operator reads, if it is one.
+    pub fn of(plan: &StockNode) -> Option<&ParquetScan> {
+        plan.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
+    }
+
+    /// This scan, free to leave out the rows that a pipeline's screen drops.
+    pub fn screened(&self, screens: Screens) -> StockNode {
+        DataSourceExec::from_data_source(ParquetScan { screens: Some(screens), ..self.clone() })
+    }
+
     pub(super) fn reader(
         &self,
         file: &PartitionedFile,

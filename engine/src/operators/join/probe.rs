@@ -49,6 +49,13 @@ impl Operator for Arc<Join> {
     }
 }
 
+impl Join {
+    /// Drops the rows whose keys the table lacks.
+    pub fn require_candidate(&self, body: &mut Body, row: &Row) {
+        Probe::new(self, body, row).require_key(body);
+    }
+}
+
 /// One join, for one row.
 struct Probe<'a> {
     join: &'a Join,

@@ -10,8 +10,8 @@ use datafusion::parquet::basic::{Compression, Encoding};
 use datafusion::parquet::file::metadata::ParquetMetaDataReader;
 use datafusion::parquet::file::properties::{WriterProperties, WriterVersion};
 
-use super::{check, open, rows, write};
-use crate::support::{answer, check_compiled, session, setting};
+use super::{check, is_screened, open, rows, write};
+use crate::support::{answer, check_compiled, session, setting, text};
 
 /// Each is a cast of the number `v`.
 const TYPES: &[&str] = &[
@@ -41,7 +41,7 @@ const TYPES: &[&str] = &[
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn any_writer_settings_give_the_stock_rows() {
-    let first_seed = setting("ARCWELD_SEED", 0);
+    let (first_seed, mut was_screened) = (setting("ARCWELD_SEED", 0), false);
     for seed in first_seed..first_seed + setting("ARCWELD_CASES", 24) {
         let mut dice = fastrand::Rng::with_seed(seed);
         let mut column = |(index, data_type): (usize, &&str)| {
@@ -62,7 +62,7 @@ async fn any_writer_settings_give_the_stock_rows() {
             .set_dictionary_page_size_limit([300, 1 << 20][dice.usize(..2)])
             .set_write_batch_size(dice.usize(1..200))
             .set_data_page_row_count_limit(dice.usize(1..2000))
-            .set_max_row_group_row_count(Some(dice.usize(400..4000)));
+            .set_max_row_group_row_count(Some(dice.usize(400..3000)));
         let properties = if dice.bool() { properties.set_encoding(Encoding::PLAIN) } else { properties };
         let folder = tempfile::tempdir().unwrap();
         write(&folder.path().join("t.parquet"), &rows(&sql).await, properties);
@@ -74,12 +74,16 @@ async fn any_writer_settings_give_the_stock_rows() {
         open(&stock, folder.path(), "").await;
         open(&ctx, folder.path(), "").await;
         println!("ARCWELD_SEED={seed}");
-        for sql in ["SELECT * FROM t WHERE id % 3 > 0", "SELECT * FROM t ORDER BY id"]
-            .map(|sql| sql.replace('*', "* EXCEPT (nested), array_to_string(nested, ',')"))
-        {
-            check_compiled(&ctx, *backend, &sql, &answer(&stock, &sql).await).await;
+        let few_rows = "WHERE id % 23 = 5 AND id % 700 < 400 OR id % 2500 = 0 OR id / 100 = 28";
+        let queries = ["WHERE id % 3 > 0", "ORDER BY id", few_rows]
+            .map(|rest| format!("SELECT * EXCEPT (nested), array_to_string(nested, ',') FROM t {rest}"));
+        for sql in &queries {
+            check_compiled(&ctx, *backend, sql, &answer(&stock, sql).await).await;
         }
+        was_screened =
+            was_screened || is_screened(&text(&ctx, &format!("EXPLAIN ANALYZE {}", queries[2])).await);
     }
+    assert!(was_screened);
 }
 
 #[tokio::test]

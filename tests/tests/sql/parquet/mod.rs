@@ -2,6 +2,7 @@
 
 mod files;
 mod pruning;
+mod screens;
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -37,6 +38,11 @@ async fn open(ctx: &SessionContext, folder: &Path, columns: &str) {
         &format!("CREATE EXTERNAL TABLE t {columns} STORED AS PARQUET LOCATION '{}/'", folder.display()),
     )
     .await;
+}
+
+/// Whether a scan in this analyzed plan left out rows that it had tested.
+fn is_screened(plan: &str) -> bool {
+    plan.split("pushdown_rows_pruned=").skip(1).any(|count| !count.starts_with('0'))
 }
 
 /// Checks each query on every tier, and gives the plan of the first.
