@@ -92,6 +92,15 @@ impl<'ctx> Emitter<'_, 'ctx> {
     }
 
     pub(super) fn bits_to_mask(&self, word: BasicValueEnum<'ctx>, ty: Ty) -> Emitted<'ctx> {
-        self.cast(Opcode::BitCast, self.builder.build_cast(Opcode::Trunc, word, self.bits_of(ty)?, "")?, ty)
+        if ty.lanes > 8 {
+            let bits = self.builder.build_cast(Opcode::Trunc, word, self.bits_of(ty)?, "")?;
+            return self.cast(Opcode::BitCast, bits, ty);
+        }
+        // Without mask registers, LLVM would make that cast a lane at a time.
+        let words = if ty.lanes == 8 { Lane::I16 } else { Lane::I32 }.times(ty.lanes);
+        let own_bits = (0..ty.lanes).map(|lane| self.constant(words.lane.times(1), 1 << lane));
+        let own_bits = self.vector(words, own_bits.collect::<Result<Vec<_>, _>>()?)?;
+        let copies = self.splat(words, self.cast(Opcode::Trunc, word, words.lane.times(1))?)?;
+        self.compare(Condition::Eq, self.binary(Binary::And, words, copies, own_bits)?, own_bits)
     }
 }
