@@ -153,6 +153,42 @@ fn has_vector_math() -> bool {
 }
 
 #[test]
+fn entries_are_guessed_in_the_order_that_keys_come() {
+    // The first 20,000 keys fill the table, so that the column's rows meet both old and new ones.
+    let text = |stride: i64| {
+        format!(
+            "|k: column[i64]|
+            let filled = for(rangeiter(0L, 20000L, 1L), dictmerger[i64, i64, min], |b, i, x| merge(b, {{x * {stride}L, i}}));
+            tovec(result(for(k, filled, |b, i, x| if(x != 19007L, merge(b, {{x * {stride}L, i - 9L}}), b))))"
+        )
+    };
+    let in_runs = |row: i64| (19_000 + row / 3 * 7).into();
+    let nearly_in_runs = |row: i64| (20_000 + row / 3 * 7 - row % 1500 / 1499 * 70).into();
+    let with_strays = |row: i64| if row % 900 == 899 { -row * 4 } else { scattered(row, 30_000) }.into();
+    for stride in [1, 1_000_003] {
+        for key in [&in_runs as Cell<'_>, &nearly_in_runs, &with_strays] {
+            check(&text(stride), vec![], &[key], "guess_entries").unwrap();
+        }
+    }
+    let text = "|s: column[str]|
+        tovec(result(for(s, dictmerger[str, i64, +], |b, i, x| merge(b, {x, i}))))";
+    for prefix in ["", "a string too long for a view "] {
+        let key = |row| format!("{prefix}{}", scattered(row, 1500)).as_str().into();
+        check(text, vec![], &[&key], "guess_entries").unwrap();
+    }
+}
+
+#[test]
+fn a_key_that_several_lookups_share_has_a_sieve() {
+    let text = "|k: column[opt[i16]]|
+        let table = result(for(rangeiter(0L, 90L, 3L), dictmerger[i64, i64, +], |b, i, x| merge(b, {x, i})));
+        result(for(k, merger[i64, +], |s, i, x| let key = value_or(i64(x), 0L);
+            if(is_some(x) && keyexists(table, key), merge(s, lookup(table, key) + key), s)))";
+    check(text, vec![], &[&|row| (row % 9 > 0).then(|| scattered(row, 500) as i16).into()], "sieve_last")
+        .unwrap();
+}
+
+#[test]
 fn large_tables_are_prefetched() {
     let text = "|k: column[i64]|
         let table = result(for(rangeiter(0L, 40000L, 1L), dictmerger[i64, i64, +], |b, i, x| merge(b, {x * 1000003L, i})));

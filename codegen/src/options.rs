@@ -18,14 +18,18 @@ impl CpuLevel {
     /// Every level, lowest first.
     pub const ALL: [CpuLevel; 4] = [CpuLevel::Baseline, CpuLevel::Sse4, CpuLevel::Avx2, CpuLevel::Host];
 
-    /// Whether the runtime's kernels for AVX-512 may be called.
-    pub(crate) fn has_avx512(self) -> bool {
+    /// The widest of the runtime's kernels that may be called.
+    pub(crate) fn kernels(self) -> Kernels {
         #[cfg(target_arch = "x86_64")]
-        return self == CpuLevel::Host
-            && is_x86_feature_detected!("avx512f")
-            && is_x86_feature_detected!("popcnt");
-        #[cfg(not(target_arch = "x86_64"))]
-        false
+        if self >= CpuLevel::Avx2
+            && is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("popcnt")
+        {
+            let has_avx512 = self == CpuLevel::Host && is_x86_feature_detected!("avx512f");
+            return if has_avx512 { Kernels::Avx512 } else { Kernels::Avx2 };
+        }
+        Kernels::Portable
     }
 
     /// Whether the runtime's `exp` and `log` for whole blocks may be called. They need glibc's bounds on its error,
@@ -36,6 +40,17 @@ impl CpuLevel {
         #[cfg(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")))]
         false
     }
+}
+
+/// The instructions that some of the runtime's kernels are written for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Kernels {
+    #[default]
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
 }
 
 /// The settings of a [`Translator`](crate::Translator).

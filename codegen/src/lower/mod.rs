@@ -36,7 +36,9 @@ use arcweld_ir::{Program, RunError, Type};
 
 use self::expr::Scope;
 use self::pause::Nest;
+use self::tables::Guess;
 use crate::CpuLevel;
+use crate::options::Kernels;
 use crate::runtime::context::{Context, status};
 use crate::shape::Shape;
 use crate::ssa::emit::Emitter;
@@ -72,7 +74,7 @@ pub(crate) fn lower(program: &Program, lanes: u8, cpu: CpuLevel) -> (Module, Sup
     let is_streaming = program.state_param().is_some();
     let unit = Unit {
         machine_lanes: lanes,
-        has_avx512: cpu.has_avx512(),
+        kernels: cpu.kernels(),
         has_vector_math: cpu.has_vector_math(),
         is_streaming,
         ..Unit::default()
@@ -107,8 +109,8 @@ pub(crate) fn lower(program: &Program, lanes: u8, cpu: CpuLevel) -> (Module, Sup
 #[derive(Default)]
 struct Unit {
     machine_lanes: u8,
-    /// Whether the runtime's kernels may use it, whatever the lanes of the code that calls them.
-    has_avx512: bool,
+    /// The runtime's, whatever the lanes of the code that calls them.
+    kernels: Kernels,
     has_vector_math: bool,
     is_streaming: bool,
     /// Those after the entry.
@@ -147,6 +149,8 @@ struct Lowering<'a> {
     nest: RefCell<Nest>,
     /// The heads of the strings that are known to be short.
     short_strings: RefCell<HashSet<Value>>,
+    /// What is known of the entry for the current row's merge.
+    guess: Cell<Option<Guess>>,
     /// The block that returns each status of failure.
     failures: RefCell<Vec<(i64, BlockId)>>,
 }
@@ -173,6 +177,7 @@ impl<'a> Lowering<'a> {
             guard: Cell::new(None),
             loop_depth: Cell::new(0),
             nest: RefCell::default(),
+            guess: Cell::new(None),
             short_strings: RefCell::default(),
             failures: RefCell::default(),
         };

@@ -11,7 +11,7 @@ use crate::runtime::directory::{BLOOM_SHIFTS, Directory};
 use crate::runtime::table::Table;
 use crate::shape::{Shape, word_key};
 use crate::ssa::emit::Emitter;
-use crate::ssa::{Binary, Conversion, Exit, Lane, Target, Ty, Unary, Value};
+use crate::ssa::{Binary, BlockId, Conversion, Exit, Lane, Target, Ty, Unary, Value};
 
 /// The fields of a [`Directory`].
 pub(super) struct DirectoryReader {
@@ -21,6 +21,16 @@ pub(super) struct DirectoryReader {
     span: Value,
     bloom: Value,
     bloom_mask: Value,
+}
+
+/// What the runtime has [guessed](crate::runtime::guesses) for one row's key.
+#[derive(Clone, Copy)]
+pub(super) struct Guess {
+    pub table: Value,
+    /// The index of an entry plus one, or zero.
+    pub number: Value,
+    /// The address of the key's hash, unless it is a word.
+    pub hash: Value,
 }
 
 impl Words for Emitter {
@@ -46,6 +56,10 @@ impl Words for Emitter {
             self.convert(Conversion::HighHalf, Lane::I64, product),
         )
     }
+}
+
+fn to(block: BlockId, argument: Option<Value>) -> Target {
+    Target { block, arguments: argument.into_iter().collect() }
 }
 
 impl Lowering<'_> {
@@ -117,7 +131,7 @@ impl Lowering<'_> {
         self.load_word(table, offset_of!(Table, entries.block.address))
     }
 
-    fn entry_address(&self, table: Value, entry: &Shape, index: Value) -> Value {
+    pub fn entry_address(&self, table: Value, entry: &Shape, index: Value) -> Value {
         self.element(self.first_entry(table), index, entry.size)
     }
 
@@ -127,7 +141,6 @@ impl Lowering<'_> {
         let hash = self.hash(&key_field.shape.ty, locator);
         let tag = self.and(self.ushr(hash, 32), self.not(mask));
         let [head, candidate, other, next, after] = std::array::from_fn(|_| self.new_block());
-        let to = |block, argument: Option<Value>| Target { block, arguments: argument.into_iter().collect() };
         self.end(Exit::Jump(to(head, Some(hash))));
 
         self.enter(head);
@@ -205,8 +218,37 @@ impl Lowering<'_> {
 
     /// The address of a key's entry in a builder, which `start` fills with a value if it is new.
     fn entry(&self, table: Value, entry: &Shape, key: &Val, start: impl FnOnce(Value)) -> Value {
+        let (field, locator) = (entry.key(), || self.locator(&entry.key().shape.ty, key));
+        let Some(guess) = self.guess.get().filter(|guess| guess.table == table) else {
+            return self.entry_at(table, entry, key, locator(), start);
+        };
+        let [candidate, unknown, after] = std::array::from_fn(|_| self.new_block());
+        self.branch(self.ne(guess.number, 0), candidate, unknown);
+
+        self.enter(candidate);
+        let address = self.entry_address(table, entry, self.sub(guess.number, 1));
+        let is_right = self.equal(&field.shape.ty, key, &self.read(&field.shape, address, field.offset));
+        self.end(Exit::Branch(is_right, to(after, Some(address)), to(unknown, None)));
+
+        self.enter(unknown);
+        let locator =
+            if word_key(&field.shape.ty).is_some() { locator() } else { self.load_word(guess.hash, 0) };
+        let address = self.entry_at(table, entry, key, locator, start);
+        self.end(Exit::Jump(to(after, Some(address))));
+        self.enter(after);
+        self.add_param(after, Ty::WORD)
+    }
+
+    /// As [`entry`](Self::entry), for a key with this locator.
+    fn entry_at(
+        &self,
+        table: Value,
+        entry: &Shape,
+        key: &Val,
+        locator: Value,
+        start: impl FnOnce(Value),
+    ) -> Value {
         let field = entry.key();
-        let locator = self.locator(&field.shape.ty, key);
         let DirectoryReader { slots, base, span, .. } = self.directory(table);
         let position = self.sub(locator, base);
         let is_in_array =
@@ -230,9 +272,13 @@ impl Lowering<'_> {
 
     /// The address of a key's entry in a dictmerger.
     pub fn entry_to_fold(&self, builder: &Shape, table: Value, key: &Val) -> Value {
+        self.entry(table, builder.inner(), key, |entry| self.start_fold(builder, entry))
+    }
+
+    /// Gives a new entry of a dictmerger its first value.
+    pub fn start_fold(&self, builder: &Shape, entry: Value) {
         let (fold, value) = (builder.builder().fold().expect("a dictmerger folds"), builder.inner().value());
-        let start = |entry| self.write(&value.shape, entry, value.offset, &self.identity(fold, 1));
-        self.entry(table, builder.inner(), key, start)
+        self.write(&value.shape, entry, value.offset, &self.identity(fold, 1));
     }
 
     pub fn fold_into_entry(&self, builder: &Shape, table: Value, entry: Value, item: &Val) {

@@ -62,6 +62,7 @@ fn within(mask: &BlockBits, start: usize, end: usize) -> BlockBits {
 }
 
 /// How many of the rows before `end` have their bits set.
+#[inline(always)]
 pub(crate) extern "C" fn count_rows(mask: &BlockBits, end: usize) -> usize {
     let mut count = 0;
     for word in &within(mask, 0, end) {
@@ -71,6 +72,7 @@ pub(crate) extern "C" fn count_rows(mask: &BlockBits, end: usize) -> usize {
 }
 
 /// Lists the rows from `start` up to `end` whose bits are set, and gives the count.
+#[inline(always)]
 pub(crate) extern "C" fn select_rows(
     mask: &BlockBits,
     start: usize,
@@ -86,6 +88,37 @@ pub(crate) extern "C" fn select_rows(
             // Eight fit, since no more rows were selected than came before this byte.
             rows[count..count + 8].copy_from_slice(&POSITIONS.0[byte as usize].map(|bit| first_row + bit));
             count += POSITIONS.1[byte as usize] as usize;
+        }
+    }
+    count
+}
+
+/// As [`select_rows`]. The CPU must have AVX2.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,bmi1,popcnt")]
+pub(crate) unsafe extern "C" fn select_rows_avx2(
+    mask: &BlockBits,
+    start: usize,
+    end: usize,
+    rows: &mut [u32; BLOCK_ROWS],
+) -> usize {
+    /// Of a sparse mask, so many rows are written for a word at a time, whether or not it has them.
+    const AT_ONCE: usize = 6;
+    if start >= end || count_rows(mask, end) > BLOCK_ROWS / 12 {
+        return select_rows(mask, start, end, rows);
+    }
+    let mut count = 0;
+    for (first_row, mut word) in (0..).step_by(64).zip(within(mask, start, end)) {
+        let groups = rows[count..].as_chunks_mut::<AT_ONCE>().0;
+        count += word.count_ones() as usize;
+        for group in groups {
+            for row in group {
+                *row = first_row + word.trailing_zeros();
+                word &= word.wrapping_sub(1);
+            }
+            if word == 0 {
+                break;
+            }
         }
     }
     count

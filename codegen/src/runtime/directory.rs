@@ -34,6 +34,10 @@ impl KeyRange {
         KeyRange(self.0.min(key as i64), self.1.max(key as i64))
     }
 
+    pub fn greatest(self) -> i64 {
+        self.1
+    }
+
     fn span(self) -> usize {
         (self.1.abs_diff(self.0) as usize).saturating_add(1)
     }
@@ -217,15 +221,19 @@ impl Directory {
         (0..).map(move |step| (hash as usize).wrapping_add(step) & mask)
     }
 
+    /// The bits of a hash that its slot holds.
+    pub fn tag(&self, hash: u64) -> u32 {
+        ((hash >> 32) as usize & !self.mask) as u32
+    }
+
     /// What a hashed slot holds for an entry.
     pub fn slot_for(&self, hash: u64, index: usize) -> u32 {
-        ((hash >> 32) as usize & !self.mask | (index + 1)) as u32
+        self.tag(hash) | (index + 1) as u32
     }
 
     /// The entry in a hashed slot that is not free, if it may have this hash.
     pub fn candidate(&self, hash: u64, slot: u32) -> Option<usize> {
-        Some((slot as usize ^ ((hash >> 32) as usize & !self.mask)).wrapping_sub(1))
-            .filter(|&index| index < self.mask)
+        Some(((slot ^ self.tag(hash)) as usize).wrapping_sub(1)).filter(|&index| index < self.mask)
     }
 
     /// The entries that may have this hash.

@@ -15,6 +15,7 @@ pub(crate) mod conjuncts;
 pub(crate) mod context;
 pub(crate) mod directory;
 pub(crate) mod fold;
+pub(crate) mod guesses;
 pub(crate) mod host;
 pub(crate) mod keys;
 pub(crate) mod marshal;

@@ -168,17 +168,21 @@ impl Table {
         Ok(entry)
     }
 
+    /// An empty directory that suits so many keys of its range.
+    fn directory_for(&self, len: usize) -> Result<Directory> {
+        match self.word_key {
+            _ if len > MOST_KEYS => Err(too_many_keys()),
+            Some(_) if self.keys.suits_an_array(len) => Directory::array(self.keys, &self.meter),
+            _ => Directory::hashed(len, &self.meter),
+        }
+    }
+
     #[inline(never)]
     fn add_entry(&mut self, locator: u64) -> Result<*mut u8> {
         let len = self.entries.len + 1;
         self.keys = self.keys.with(locator);
         if len == 1 || !self.directory.has_room(locator, len) {
-            let directory = match self.word_key {
-                _ if len > MOST_KEYS => return Err(too_many_keys()),
-                Some(_) if self.keys.suits_an_array(len) => Directory::array(self.keys, &self.meter)?,
-                _ => Directory::hashed(len, &self.meter)?,
-            };
-            self.reindex(directory);
+            self.reindex(self.directory_for(len)?);
         }
         while let Some(sparser) = self.directory.avoiding_collision(self.hash(locator), len, &self.meter)? {
             self.reindex(sparser);
@@ -186,6 +190,31 @@ impl Table {
         let entry = self.entries.push()?;
         self.place(locator, len - 1);
         Ok(entry)
+    }
+
+    /// Adds an entry for each of some word keys that go on upwards from its own, for the caller to fill with a value.
+    pub fn add_ascending_keys(&mut self, keys: &[u64]) -> Result<()> {
+        let (Some(last), added) = (keys.last(), self.entries.len..self.entries.len + keys.len()) else {
+            return Ok(());
+        };
+        self.keys = self.keys.with(*last);
+        if !self.directory.has_room(*last, added.end) {
+            self.reindex(self.directory_for(added.end)?);
+        }
+        self.entries.reserve(keys.len())?;
+        let entries = added.clone().map(|index| self.entries.at(index)).zip(keys);
+        // SAFETY: there is room, and an entry starts with its word key.
+        unsafe {
+            match self.word_key.expect("the keys are words").bytes() {
+                1 => entries.for_each(|(entry, key)| put(entry, *key as u8)),
+                2 => entries.for_each(|(entry, key)| put(entry, *key as u16)),
+                4 => entries.for_each(|(entry, key)| put(entry, *key as u32)),
+                _ => entries.for_each(|(entry, key)| put(entry, *key)),
+            }
+        }
+        self.entries.len = added.end;
+        added.zip(keys).for_each(|(index, key)| self.place(*key, index));
+        Ok(())
     }
 
     /// The entry of a key, in a table that is still being built.
@@ -291,11 +320,14 @@ impl Table {
     pub fn prefetch(&self, locators: &[u64]) {
         let hashes = || locators.iter().map(|&locator| self.hash(locator));
         hashes().for_each(|hash| self.directory.prefetch_slot(hash));
-        for hash in hashes() {
-            let entry = self.entries.at(self.directory.likely_entry(hash));
-            prefetch(entry);
-            prefetch(entry.wrapping_add(self.entries.stride - 1));
-        }
+        hashes().for_each(|hash| self.prefetch_entry(self.directory.likely_entry(hash)));
+    }
+
+    /// Any index will do.
+    pub fn prefetch_entry(&self, index: usize) {
+        let entry = self.entries.at(0).wrapping_add(index.wrapping_mul(self.entries.stride));
+        prefetch(entry);
+        prefetch(entry.wrapping_add(self.entries.stride - 1));
     }
 }
 

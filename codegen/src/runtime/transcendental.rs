@@ -6,7 +6,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-use multiversion::multiversion;
+use fearless_simd::{Level, dispatch};
 
 use super::BLOCK_ROWS;
 use super::bits::BlockBits;
@@ -25,7 +25,8 @@ const TAIL_ERROR: f64 = 4.0 * f64::EPSILON;
 /// With fewer live rows in a word of the mask, calling the library for each is quicker.
 const FEWEST_FOR_SIMD: u32 = 12;
 
-/// A value as a sum that is not yet rounded. Only `tail`, a part of `low`, has an error to speak of.
+/// A value as a sum that is not yet rounded. Only `tail`, a part of `low`, has an error to speak of. It is NaN
+/// where the library is to decide.
 struct Sum {
     high: f64,
     low: f64,
@@ -51,19 +52,26 @@ fn exact_sum(larger: f64, smaller: f64) -> (f64, f64) {
     (sum, (larger - sum) + smaller)
 }
 
-/// The coefficients are those of the lowest power first.
+/// The coefficients are those of the lowest power first. Estrin's scheme sums them in pairs, as a tree, so that few
+/// steps wait for each other.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
-    let mut sum = coefficients[N - 1];
-    for power in (0..N - 1).rev() {
-        sum = sum.mul_add(x, coefficients[power]);
+fn polynomial<const N: usize>(x: f64, mut terms: [f64; N]) -> f64 {
+    let mut power = x;
+    for level in 0..N.next_power_of_two().ilog2() {
+        for pair in 0..N / 2 {
+            let (low, high) = ((2 * pair) << level, (2 * pair + 1) << level);
+            if high < N {
+                terms[low] = terms[high].mul_add(power, terms[low]);
+            }
+        }
+        power *= power;
     }
-    sum
+    terms[0]
 }
 
 /// `2^k * exp(r)`, from Taylor's series for `|r| < 0.35`.
 #[inline(always)]
-fn exp(x: f64) -> (f64, bool) {
+fn exp(x: f64) -> Sum {
     /// Adding it rounds to a whole number, which is then in the low bits.
     const ROUNDER: f64 = (3u64 << (FRACTION_BITS - 1)) as f64;
     const FROM_THIRD_POWER: [f64; 12] = {
@@ -83,14 +91,15 @@ fn exp(x: f64) -> (f64, bool) {
     let (high, high_rest) = exact_sum(linear, 0.5 * square);
     let tail = square * r * polynomial(r, FROM_THIRD_POWER);
     let low = tail + r.mul_add(r, -square).mul_add(0.5, linear_rest + high_rest);
-    let (value, is_sure) = Sum { high, low: (high + low).mul_add(k * -LN_2_REST, low), tail }.rounded();
-    let scaled = value.to_bits().wrapping_add(rounded.to_bits() << FRACTION_BITS);
-    (f64::from_bits(scaled), is_sure & (x.abs() < 700.0))
+    let two_to_k = f64::from_bits((rounded.to_bits() << FRACTION_BITS).wrapping_add(1f64.to_bits()));
+    // Within these bounds, no term that matters underflows.
+    let scale = if x.abs() < 500.0 { two_to_k } else { f64::NAN };
+    Sum { high: high * scale, low: (high + low).mul_add(k * -LN_2_REST, low) * scale, tail: tail * scale }
 }
 
 /// `k * log(2) + 2 * atanh(s)`, from the series for `|s| < 0.18`.
 #[inline(always)]
-fn log(x: f64) -> (f64, bool) {
+fn log(x: f64) -> Sum {
     const FROM_THIRD_POWER: [f64; 11] = {
         let (mut coefficients, mut term) = ([0.0; 11], 0);
         while term < 11 {
@@ -111,24 +120,28 @@ fn log(x: f64) -> (f64, bool) {
     let rests = k.mul_add(LN_2_REST, k.mul_add(LN_2, -whole)) + high_rest;
     let tail = s * square * polynomial(square, FROM_THIRD_POWER);
     let low = tail + s_rest.mul_add(polynomial(square, [2.0; 3]), rests);
-    let (value, is_sure) = Sum { high, low, tail }.rounded();
-    (value, is_sure & (f64::MIN_POSITIVE..=f64::MAX).contains(&x))
+    Sum { high: if (f64::MIN_POSITIVE..=f64::MAX).contains(&x) { high } else { f64::NAN }, low, tail }
 }
 
 /// Replaces each live value with a function of it. Others may change too.
-#[multiversion(targets("x86_64+avx512dq+avx512vl+fma+popcnt", "x86_64+avx2+fma+popcnt"))]
+#[inline(always)]
 fn map_live(
     values: &mut [f64],
     live: Option<&BlockBits>,
-    quick: impl Fn(f64) -> (f64, bool),
+    quick: impl Fn(f64) -> Sum,
     library: impl Fn(f64) -> f64,
 ) {
     let mut left: BlockBits = live.copied().unwrap_or([u64::MAX; _]);
     for (values, left) in values.as_chunks_mut::<64>().0.iter_mut().zip(&mut left) {
         if left.count_ones() >= FEWEST_FOR_SIMD {
+            // In two short loops, the CPU overlaps more values than in one.
+            let [mut highs, mut lows, mut tails] = [[0.0; 64]; 3];
+            for (at, value) in values.iter().enumerate() {
+                Sum { high: highs[at], low: lows[at], tail: tails[at] } = quick(*value);
+            }
             let mut unsure = 0;
             for (bit, value) in values.iter_mut().enumerate() {
-                let (result, is_sure) = quick(*value);
+                let (result, is_sure) = Sum { high: highs[bit], low: lows[bit], tail: tails[bit] }.rounded();
                 *value = if is_sure { result } else { *value };
                 unsure |= u64::from(!is_sure) << bit;
             }
@@ -145,12 +158,12 @@ fn map_live(
 
 /// `exp` in place of those of the first `len` values that are `live`, or of all with no mask.
 pub(crate) extern "C" fn exp_rows(values: &mut [f64; BLOCK_ROWS], len: usize, live: Option<&BlockBits>) {
-    map_live(&mut values[..len], live, exp, f64::exp);
+    dispatch!(Level::new(), _simd => map_live(&mut values[..len], live, exp, f64::exp));
 }
 
 /// As [`exp_rows`], with the natural logarithm.
 pub(crate) extern "C" fn log_rows(values: &mut [f64; BLOCK_ROWS], len: usize, live: Option<&BlockBits>) {
-    map_live(&mut values[..len], live, log, f64::ln);
+    dispatch!(Level::new(), _simd => map_live(&mut values[..len], live, log, f64::ln));
 }
 
 #[cfg(all(test, target_env = "gnu"))]
@@ -162,7 +175,7 @@ mod tests {
     const EDGES: [f64; 10] =
         [0.0, -0.0, 1.0, 2.0, 709.7, -745.0, f64::MAX, f64::MIN_POSITIVE, f64::INFINITY, f64::NAN];
 
-    fn check(rows: Rows, quick: fn(f64) -> (f64, bool), library: fn(f64) -> f64, usual: fn(f64) -> f64) {
+    fn check(rows: Rows, quick: fn(f64) -> Sum, library: fn(f64) -> f64, usual: fn(f64) -> f64) {
         let blocks = std::env::var("ARCWELD_CASES").map_or(400, |cases| cases.parse().unwrap());
         let (mut random, mut sure) = (fastrand::Rng::with_seed(1), 0);
         for block in 0..blocks {
@@ -173,7 +186,7 @@ mod tests {
                 _ => (random.f64() - 0.5) * 1500.0,
             });
             values[..EDGES.len()].copy_from_slice(&EDGES);
-            sure += values.iter().filter(|x| block % 4 == 0 && quick(**x).1).count();
+            sure += values.iter().filter(|x| block % 4 == 0 && quick(**x).rounded().1).count();
             let (before, len) = (values, BLOCK_ROWS - block % 70);
             let live: BlockBits = std::array::from_fn(|_| random.u64(..) >> random.u32(0..64));
             let live = (block % 3 == 0).then_some(&live);

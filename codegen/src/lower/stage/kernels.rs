@@ -9,6 +9,7 @@ use super::vectorize::{Lanes, is_narrow};
 use crate::lower::callee;
 use crate::lower::columns::Reader;
 use crate::lower::val::Val;
+use crate::options::Kernels;
 use crate::runtime::BLOCK_ROWS;
 use crate::runtime::bits::BlockBits;
 use crate::runtime::conjuncts::{ConjunctOrder, MOST_CONJUNCTS};
@@ -128,10 +129,12 @@ impl Block<'_> {
     pub fn live_rows(&self, mask: Mask, start: Value) -> Rows {
         let Some(mask) = mask else { return Rows::From(start) };
         let list = self.new_list();
-        let select = match self.unit.has_avx512 {
+        let select = match self.unit.kernels {
+            Kernels::Portable => callee!(bits::select_rows),
             #[cfg(target_arch = "x86_64")]
-            true => callee!(bits::compress_rows),
-            _ => callee!(bits::select_rows),
+            Kernels::Avx2 => callee!(bits::select_rows_avx2),
+            #[cfg(target_arch = "x86_64")]
+            Kernels::Avx512 => callee!(bits::compress_rows),
         };
         let count = self.call(Ty::WORD, select, &[self.add(self.workspace, mask), start, self.len, list]);
         Rows::Listed { list, count }
@@ -249,13 +252,13 @@ impl Block<'_> {
     }
 
     /// The same, and also prefetches for it.
-    pub fn prepare(&self, expr: &Expr, rows: Rows) -> Expr {
+    fn prepare(&self, expr: &Expr, rows: Rows) -> Expr {
         let Prepared { prefetches, expr, .. } = self.make(ahead::prepare(expr, self), rows);
         prefetches.iter().for_each(|prefetch| self.prefetch_entries(prefetch, rows));
         expr
     }
 
-    fn make(&self, prepared: Prepared, rows: Rows) -> Prepared {
+    pub fn make(&self, prepared: Prepared, rows: Rows) -> Prepared {
         if !prepared.calls.is_empty() {
             let list = self.new_list();
             prepared.calls.iter().for_each(|call| self.call_ahead(call, rows, list));
@@ -304,7 +307,7 @@ impl Block<'_> {
         self.call_site(site, [self.start, self.len, list, count]);
     }
 
-    fn prefetch_entries(&self, Prefetch { table, reach }: &Prefetch, rows: Rows) {
+    pub fn prefetch_entries(&self, Prefetch { table, reach }: &Prefetch, rows: Rows) {
         let table = self.expr(table).one();
         let Type::Struct(types) = reach.ty().required() else { unreachable!("a reach gives a struct") };
         let prefetch = || {

@@ -10,6 +10,7 @@
 mod ahead;
 mod block;
 mod grouping;
+mod guessing;
 mod hoist;
 mod kernels;
 mod plan;
@@ -87,7 +88,10 @@ impl Block<'_> {
             ));
             let rows = self.live_rows(mask, self.select(is_dense, self.vector_rows(), 0));
             self.fetch(&sink, rows);
-            return Sinks { builders: self.merge_rows(&sink, rows, &sinks.builders, loop_end), ..sinks };
+            return Sinks {
+                builders: self.merge_rows(&sink, rows, None, &sinks.builders, loop_end),
+                ..sinks
+            };
         }
         let hoisted =
             filters.is_empty().then(|| hoist::hoist(&sink, |part| self.vectorizes(part, lanes))).flatten();
@@ -99,7 +103,7 @@ impl Block<'_> {
         self.fetch(&sink, rows);
         Sinks {
             builders: self.row_sink(
-                &self.prepare(&sink, rows),
+                &sink,
                 rows,
                 filters.is_empty().then_some(mask),
                 &sinks.builders,

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use arcweld_ir::{CastMode, Expr, Kind, Op, Scalar, Symbol};
+use arcweld_ir::{Binding, CastMode, Expr, Kind, Op, Scalar, Symbol};
 
 use super::ahead::is_invariant;
 use super::block::{Block, Mask};
@@ -19,14 +19,17 @@ use crate::ssa::{Callee, Value};
 const MOST_SIEVES: usize = 4;
 
 /// The variable whose number a key is, wherever that is not none.
-fn key_variable(key: &Expr) -> Option<(&Symbol, Scalar)> {
+fn key_variable<'e>(key: &'e Expr, bindings: &'e [Binding]) -> Option<(&'e Symbol, Scalar)> {
     match key.kind() {
-        Kind::Var(symbol, ty) => ty.scalar().map(|scalar| (symbol, scalar)),
-        Kind::Apply(Op::ValueOr, operands) if matches!(operands[0].kind(), Kind::Var(..)) => {
-            key_variable(&operands[0])
-        }
+        // A key that several lookups share has a name.
+        Kind::Let(bindings, key) => key_variable(key, bindings),
+        Kind::Var(symbol, ty) => match bindings.iter().find(|binding| binding.symbol == *symbol) {
+            Some(binding) => key_variable(&binding.value, bindings),
+            None => ty.scalar().map(|scalar| (symbol, scalar)),
+        },
+        Kind::Apply(Op::ValueOr, operands) => key_variable(&operands[0], bindings),
         Kind::Apply(Op::Cast(CastMode::Wrapping, to), operands) if to.is_integer() => {
-            key_variable(&operands[0])
+            key_variable(&operands[0], bindings)
                 .filter(|_| operands[0].ty().scalar().is_some_and(|from| from.always_fits(*to)))
         }
         _ => None,
@@ -47,8 +50,8 @@ impl Block<'_> {
     /// The addresses of a [`Sieve`] and its [`Site`], if a filter is a test of a column that one can make.
     fn sieve(&self, filter: &Filter, movable: &[Filter]) -> Option<[Value; 2]> {
         let (table, key) = filter.membership().filter(|(table, _)| is_invariant(table, self))?;
-        let is_word = |scalar: Scalar| scalar.is_integer() && matches!(scalar.bytes(), 4 | 8);
-        let (symbol, scalar) = key_variable(&key).filter(|(_, scalar)| is_word(*scalar))?;
+        let is_word = |scalar: Scalar| scalar.is_integer() && matches!(scalar.bytes(), 2 | 4 | 8);
+        let (symbol, scalar) = key_variable(&key, &[]).filter(|(_, scalar)| is_word(*scalar))?;
         let is_optional = key.descendants().any(|part| part.ty().is_optional());
         if key.ty().is_optional() || (is_optional && !is_required(symbol, movable)) {
             return None;
@@ -59,7 +62,7 @@ impl Block<'_> {
         self.store(sieve, offset_of!(Sieve, directory), directory);
         self.store(sieve, offset_of!(Sieve, keys), keys);
         self.store(sieve, offset_of!(Sieve, rows), self.len);
-        Some([sieve, self.pin(Arc::new(Site { key: scalar, has_avx512: self.unit.has_avx512 }))])
+        Some([sieve, self.pin(Arc::new(Site { key: scalar, kernels: self.unit.kernels }))])
     }
 
     /// The rows that pass the first `leading` filters, which vectorize, less some that later ones would drop.

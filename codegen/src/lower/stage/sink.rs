@@ -2,12 +2,17 @@
 
 use arcweld_ir::{Builder, Expr, Type};
 
+use super::ahead::{self, Prefetch, Prepared};
 use super::block::{Block, Mask, Rows};
+use super::guessing::Guessed;
 use crate::lower::builders::zip_builders;
 use crate::lower::columns::Bits;
 use crate::lower::pause::tail_loops;
 use crate::lower::val::Val;
 use crate::ssa::Value;
+
+/// Guesses take one more copy of a sink's code, and save little of a large one's time.
+const MOST_GUESSING_NODES: usize = 400;
 
 /// A loop's builders, and beside each merger a vector of totals that SIMD kernels merge into. The totals are
 /// folded into the mergers only when the loop ends or pauses.
@@ -65,8 +70,20 @@ impl Block<'_> {
         builders: &Val,
         loop_end: Value,
     ) -> Val {
-        let merge_rows = || self.merge_rows(sink, rows, builders, loop_end);
-        let Some(grouping) = self.grouping(sink) else { return merge_rows() };
+        let Prepared { mut prefetches, expr: sink, .. } = self.make(ahead::prepare(sink, self), rows);
+        let grouping = self.grouping(&sink);
+        // The merge comes last, and has a prefetch if its key can be computed once more. Guesses take its place.
+        let is_own = |last: &mut Prefetch| last.table == self.body.builder.var();
+        let can_guess =
+            grouping.is_some() && sink.size() <= MOST_GUESSING_NODES && prefetches.pop_if(is_own).is_some();
+        prefetches.iter().for_each(|prefetch| self.prefetch_entries(prefetch, rows));
+        let Some(grouping) = grouping else { return self.merge_rows(&sink, rows, None, builders, loop_end) };
+        let merge_rows = || {
+            let (table, merge) =
+                (builders.one(), |guessed| self.merge_rows(&sink, rows, guessed, builders, loop_end));
+            let pays = if can_guess { self.guesses_pay(table) } else { self.truth(false) };
+            self.either(pays, || merge(Some(self.guess_entries(&grouping.key, table, rows))), || merge(None))
+        };
         let by_probing = || self.by_string_length(&grouping.key, rows, merge_rows);
         let Some(mask) = mask else { return by_probing() };
         let by_comparing = || {
@@ -76,14 +93,24 @@ impl Block<'_> {
         self.either(self.has_few_groups(&grouping, builders.one(), mask), by_comparing, by_probing)
     }
 
-    pub fn merge_rows(&self, sink: &Expr, rows: Rows, builders: &Val, loop_end: Value) -> Val {
+    pub fn merge_rows(
+        &self,
+        sink: &Expr,
+        rows: Rows,
+        guessed: Option<Guessed>,
+        builders: &Val,
+        loop_end: Value,
+    ) -> Val {
         let has_inner_loop = !tail_loops(sink).is_empty();
         let prefetch = matches!(rows, Rows::From(_)).then(|| self.open_row_prefetches(sink));
         self.each_row(sink, rows, builders, |row, builders| {
             prefetch.iter().for_each(|prefetch| prefetch(row));
+            let outer_guess =
+                self.guess.replace(guessed.map(|guessed| self.guess_for(guessed, builders.one(), row)));
             self.bind(&self.body.builder.symbol, builders);
             let iteration = self.add(self.start, row);
             let builders = self.at_iteration(iteration, sink);
+            self.guess.set(outer_guess);
             if has_inner_loop {
                 let next = self.add(iteration, 1);
                 self.pause_if_due(&self.body.builder.ty, &builders, next, loop_end, || builders.clone());

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arcweld_ir::{Column, HostFunction, RunError, Type};
+use fearless_simd::{Level, Simd, dispatch};
 use memchr::memchr;
 use memchr::memmem::Finder;
 
-use super::probes::Probes;
+use super::probes::{Probes, UNSURE, WORD_BYTES};
 use super::strings::{HIGH_BITS, Strings, starts_char};
 use super::{columns, unary_kernel};
-use crate::simd::in_simd;
 
 /// One place in a pattern.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,10 +47,7 @@ pub fn matches(tokens: Vec<Token>) -> Arc<HostFunction> {
         let sift = pattern.sift();
         move |column: &Column<'_>, rows: &[u32]| {
             let (strings, mut flags) = (Strings::of(column, rows)?, vec![UNSURE; rows.len()]);
-            in_simd(
-                #[inline(always)]
-                || sift.apply(&strings, rows, &mut flags),
-            )?;
+            dispatch!(Level::new(), simd => sift.apply(simd, &strings, rows, &mut flags))?;
             // A second pass keeps the branch to the full match from being mispredicted on every row.
             let mut next = 0;
             while let Some(skipped) = memchr(UNSURE, &flags[next..]) {
@@ -65,16 +62,11 @@ pub fn matches(tokens: Vec<Token>) -> Arc<HostFunction> {
 /// A pattern that looks at no more than this many bytes at a string's start is matched in one step.
 pub const PREFIX_BYTES: usize = size_of::<u128>();
 
-/// Stands among flags of 0 and 1 for a row that must be matched in full.
-const UNSURE: u8 = 2;
-
 /// What a search for a few bytes says of a pattern, before it is matched.
 enum Sift {
     None,
-    /// The pattern is a short literal between two `%`, and these are all its bytes.
-    Exact(Probes<8>),
-    /// The same for a literal of half the length.
-    ExactShort(Probes<4>),
+    /// The pattern is a literal between two `%`, which fits the word of these.
+    Exact(Probes),
     /// The pattern is any `_`, a literal and a `%`, and takes `len` bytes if the skipped characters are ASCII.
     Prefix {
         word: u128,
@@ -83,52 +75,42 @@ enum Sift {
         skipped: u128,
         len: usize,
     },
-    /// A string that lacks either of these cannot match.
-    Rough([Probes<3>; 2]),
-}
-
-fn flag(is_match: Option<bool>) -> u8 {
-    is_match.map_or(UNSURE, u8::from)
-}
-
-#[inline(always)]
-fn probe<const N: usize>(
-    probes: Probes<N>,
-    strings: &Strings<'_>,
-    rows: &[u32],
-    flags: &mut [u8],
-) -> Result<(), RunError> {
-    strings.each(
-        rows,
-        #[inline(always)]
-        move |place, text| flags[place] = flag(probes.are_in(text)),
-    )
+    /// A string that lacks these cannot match.
+    Rough(Probes),
+    /// The same for either of these.
+    RoughPair([Probes; 2]),
 }
 
 impl Sift {
     #[inline(always)]
-    fn apply(&self, strings: &Strings<'_>, rows: &[u32], flags: &mut [u8]) -> Result<(), RunError> {
+    fn apply<S: Simd>(
+        &self,
+        simd: S,
+        strings: &Strings<'_>,
+        rows: &[u32],
+        flags: &mut [u8],
+    ) -> Result<(), RunError> {
+        macro_rules! flag_each {
+            (|$text:ident| $flag:expr) => {
+                strings.each(
+                    rows,
+                    #[inline(always)]
+                    move |place, $text| flags[place] = $flag,
+                )
+            };
+        }
         match *self {
             Sift::None => Ok(()),
-            Sift::Exact(probes) => probe(probes, strings, rows, flags),
-            Sift::ExactShort(probes) => probe(probes, strings, rows, flags),
-            Sift::Prefix { word, literal, skipped, len } => strings.each(
-                rows,
-                #[inline(always)]
-                move |place, text| {
-                    let head = text.onward.first_chunk().map(|head| u128::from_le_bytes(*head));
-                    let head = head.filter(|head| head & skipped == 0);
-                    flags[place] = flag(head.map(|head| (head & literal == word) & (len <= text.len)));
-                },
-            ),
-            Sift::Rough([first, second]) => strings.each(
-                rows,
-                #[inline(always)]
-                move |place, text| {
-                    let may_match = first.are_in(text).unwrap_or(true) & second.are_in(text).unwrap_or(true);
-                    flags[place] = UNSURE * u8::from(may_match);
-                },
-            ),
+            Sift::Exact(probes) => flag_each!(|text| probes.are_in(simd, text)),
+            Sift::Prefix { word, literal, skipped, len } => flag_each!(|text| {
+                let head = text.onward.first_chunk().map(|head| u128::from_le_bytes(*head));
+                let head = head.filter(|head| head & skipped == 0);
+                head.map_or(UNSURE, |head| ((head & literal == word) & (len <= text.len)).into())
+            }),
+            Sift::Rough(probes) => flag_each!(|text| UNSURE * u8::from(probes.are_in(simd, text) != 0)),
+            Sift::RoughPair([first, second]) => flag_each!(|text| {
+                UNSURE * u8::from((first.are_in(simd, text) != 0) & (second.are_in(simd, text) != 0))
+            }),
         }
     }
 }
@@ -276,10 +258,9 @@ impl Pattern {
         literals.sort_by_key(|literal| literal.len());
         match literals[..] {
             [] => Sift::None,
-            [only] if is_plain && only.len() <= 4 => Sift::ExactShort(Probes::new(only)),
-            [only] if is_plain && only.len() <= 8 => Sift::Exact(Probes::new(only)),
-            [only] => Sift::Rough([only, &only[only.len() / 2..]].map(Probes::new)),
-            [.., shorter, longest] => Sift::Rough([longest, shorter].map(Probes::new)),
+            [only] if is_plain && only.len() <= WORD_BYTES => Sift::Exact(Probes::new(only)),
+            [only] => Sift::Rough(Probes::new(only)),
+            [.., shorter, longest] => Sift::RoughPair([longest, shorter].map(Probes::new)),
         }
     }
 }

@@ -1,61 +1,70 @@
 //! Looks for a literal at every position of a string at once. On a short one that costs less than starting a search.
 
-use bytemuck::cast;
+use std::hint::select_unpredictable;
 
-use super::strings::{Text, WINDOW, first_bytes};
+use fearless_simd::prelude::*;
+use fearless_simd::{mask8x64, u8x64};
+
+use super::strings::{Text, WINDOW};
 
 /// Probes lie among a literal's first bytes, so that one check of bounds covers them all.
 const MOST_BYTES: usize = 32;
 
-type Words = [u64; WINDOW / 8];
+/// A literal of up to this length is compared whole.
+pub(super) const WORD_BYTES: usize = size_of::<u64>();
 
-#[inline(always)]
-fn words(window: &[u8; WINDOW]) -> Words {
-    cast(*window)
-}
+/// Stands among flags of 0 and 1 for a row that must be matched in full.
+pub(super) const UNSURE: u8 = 2;
 
-#[inline(always)]
-fn has_zero_byte(word: u64) -> bool {
-    word.wrapping_sub(u64::from_ne_bytes([1; 8])) & !word & u64::from_ne_bytes([0x80; 8]) != 0
-}
-
-/// `N` bytes of a literal, spread over it. They are all its bytes if it has no more.
+/// Three bytes of a literal, spread over it, and its first word.
 #[derive(Clone, Copy)]
-pub(super) struct Probes<const N: usize> {
-    offsets: [usize; N],
-    /// The byte at each offset, in every byte of a word.
-    repeated_bytes: [u64; N],
+pub(super) struct Probes {
+    offsets: [usize; 3],
+    bytes: [u8; 3],
     literal_len: usize,
+    word: u64,
+    word_mask: u64,
 }
 
-impl<const N: usize> Probes<N> {
+impl Probes {
     /// The literal is not empty.
-    pub fn new(literal: &[u8]) -> Self {
-        let offsets = std::array::from_fn(|probe| probe * (literal.len().min(MOST_BYTES) - 1) / (N - 1));
-        let repeated_bytes = offsets.map(|offset| u64::from_ne_bytes([literal[offset]; 8]));
-        Probes { offsets, repeated_bytes, literal_len: literal.len() }
+    pub fn new(literal: &[u8]) -> Probes {
+        let offsets = [0, 1, 2].map(|probe| probe * (literal.len().min(MOST_BYTES) - 1) / 2);
+        let head = &literal[..literal.len().min(WORD_BYTES)];
+        Probes {
+            offsets,
+            bytes: offsets.map(|offset| literal[offset]),
+            literal_len: literal.len(),
+            word: head.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte)),
+            word_mask: u64::MAX >> (8 * (WORD_BYTES - head.len())),
+        }
     }
 
-    /// Whether all match at a position where the literal would fit. `None` near the end of the text's buffer.
+    /// 1 if all match at a position where the literal would fit, 0 if at none, or [`UNSURE`].
     #[inline(always)]
-    pub fn are_in(&self, text: Text<'_>) -> Option<bool> {
+    pub fn are_in<S: Simd>(&self, simd: S, text: Text<'_>) -> u8 {
         let (mut onward, mut positions) = (text.onward, (text.len + 1).saturating_sub(self.literal_len));
         loop {
-            let bytes = onward.first_chunk::<{ WINDOW + MOST_BYTES }>()?;
-            // Plain loops of a fixed length become a few vector instructions. In words, the probes do not wait for
-            // each other, as a chain of comparisons of bytes would.
-            let mut misses: Words = words(first_bytes(positions)).map(|mask| !mask);
-            for (offset, repeated) in self.offsets.iter().zip(&self.repeated_bytes) {
-                let window = words(bytes[offset % MOST_BYTES..].first_chunk().expect("there is room"));
-                for at in 0..misses.len() {
-                    misses[at] |= window[at] ^ repeated;
-                }
-            }
-            let is_found = misses.iter().fold(false, |any, word| any | has_zero_byte(*word));
-            if positions <= WINDOW || is_found {
-                return Some(is_found);
+            let Some(bytes) = onward.first_chunk::<{ WINDOW + MOST_BYTES }>() else { return UNSURE };
+            let hits = self.hits(simd, bytes, 0) & self.hits(simd, bytes, 1) & self.hits(simd, bytes, 2);
+            let candidates =
+                hits.to_bitmask() & 1u64.unbounded_shl(positions.min(WINDOW) as u32).wrapping_sub(1);
+            // Only the first candidate is compared, which takes no branch.
+            let first = bytes[candidates.trailing_zeros() as usize..].first_chunk().expect("there is room");
+            let is_found = (candidates != 0) & (u64::from_le_bytes(*first) & self.word_mask == self.word);
+            let has_others = candidates & candidates.wrapping_sub(1) != 0;
+            let flag = select_unpredictable(is_found, 1, UNSURE * u8::from(has_others));
+            if positions <= WINDOW || flag != 0 {
+                return flag;
             }
             (onward, positions) = (&onward[WINDOW..], positions - WINDOW);
         }
+    }
+
+    /// The positions at which one probe matches.
+    #[inline(always)]
+    fn hits<S: Simd>(&self, simd: S, bytes: &[u8; WINDOW + MOST_BYTES], probe: usize) -> mask8x64<S> {
+        u8x64::from_slice(simd, &bytes[self.offsets[probe] % MOST_BYTES..][..WINDOW])
+            .simd_eq(self.bytes[probe])
     }
 }

@@ -38,7 +38,7 @@ impl<'a> From<&'a [u8]> for Text<'a> {
 
 /// A mask for the first `count` bytes of a window, or for all.
 #[inline(always)]
-pub(super) fn first_bytes(count: usize) -> &'static [u8; WINDOW] {
+fn first_bytes(count: usize) -> &'static [u8; WINDOW] {
     MASKS[WINDOW - count.min(WINDOW)..].first_chunk().expect("there are two windows")
 }
 
@@ -125,6 +125,8 @@ pub(super) struct Strings<'a> {
 enum Storage<'a> {
     /// The buffer of the views themselves comes first, as it holds the short strings.
     Views(&'a [[u8; VIEW_BYTES]], Vec<&'a [u8]>),
+    /// The same, if most strings are long and in the buffer that has this number in a view.
+    LongViews(&'a [[u8; VIEW_BYTES]], Vec<&'a [u8]>, usize),
     Offsets32(&'a [[u8; 4]], &'a [u8]),
     Offsets64(&'a [[u8; 8]], &'a [u8]),
 }
@@ -136,10 +138,12 @@ impl<'a> Strings<'a> {
         let storage = match column.layout() {
             Layout::Views(data) => {
                 let views = &values.as_chunks().0[offset..];
-                Storage::Views(
-                    views,
-                    [views.as_flattened()].into_iter().chain(data.iter().map(|data| &**data)).collect(),
-                )
+                let buffers =
+                    [views.as_flattened()].into_iter().chain(data.iter().map(|data| &**data)).collect();
+                match usual_buffer(views, rows).filter(|number| *number < data.len()) {
+                    Some(number) => Storage::LongViews(views, buffers, number),
+                    None => Storage::Views(views, buffers),
+                }
             }
             Layout::Offsets32(data) => Storage::Offsets32(&values.as_chunks().0[offset..], data),
             Layout::Offsets64(data) => Storage::Offsets64(&values.as_chunks().0[offset..], data),
@@ -178,13 +182,25 @@ impl<'a> Strings<'a> {
                     #[inline(always)]
                     |row| {
                         prefetch_index(views, row + ahead / VIEW_BYTES);
-                        let [len, _, buffer, start] =
-                            bytemuck::cast::<_, [u32; 4]>(*views.get(row)?).map(|word| word as usize);
-                        // Short and long strings mix with no pattern, so this must not be a branch.
-                        let is_inline = len <= INLINE_BYTES;
-                        let buffer = std::hint::select_unpredictable(is_inline, 0, buffer + 1);
-                        let start = std::hint::select_unpredictable(is_inline, row * VIEW_BYTES + 4, start);
-                        Some((buffers.get(buffer)?.get(start..)?, len))
+                        viewed(views, buffers, row)
+                    },
+                )
+            }
+            Storage::LongViews(views, ref buffers, number) => {
+                let (buffers, usual) = (&buffers[..], buffers[number + 1]);
+                each_text(
+                    rows,
+                    ahead,
+                    visit,
+                    #[inline(always)]
+                    |row| {
+                        prefetch_index(views, row + ahead / VIEW_BYTES);
+                        let [len, _, buffer, start] = fields(views.get(row)?);
+                        if len > INLINE_BYTES && buffer == number {
+                            return Some((usual.get(start..)?, len));
+                        }
+                        std::hint::cold_path();
+                        viewed(views, buffers, row)
                     },
                 )
             }
@@ -196,6 +212,34 @@ impl<'a> Strings<'a> {
             }
         }
     }
+}
+
+/// A view's length, first bytes, buffer and start.
+#[inline(always)]
+fn fields(view: &[u8; VIEW_BYTES]) -> [usize; 4] {
+    bytemuck::cast::<_, [u32; 4]>(*view).map(|word| word as usize)
+}
+
+/// The buffer that holds the strings of a sample of `rows`, if one does.
+fn usual_buffer(views: &[[u8; VIEW_BYTES]], rows: &[u32]) -> Option<usize> {
+    const SAMPLE_ROWS: usize = 16;
+    let mut buffers = rows.iter().take(SAMPLE_ROWS).map(|row| {
+        let [len, _, buffer, _] = fields(views.get(*row as usize)?);
+        (len > INLINE_BYTES).then_some(buffer)
+    });
+    let first = buffers.next()??;
+    buffers.all(|buffer| buffer == Some(first)).then_some(first)
+}
+
+/// Finds a row's string by its view.
+#[inline(always)]
+fn viewed<'a>(views: &[[u8; VIEW_BYTES]], buffers: &[&'a [u8]], row: usize) -> Option<(&'a [u8], usize)> {
+    let [len, _, buffer, start] = fields(views.get(row)?);
+    // Short and long strings mix with no pattern, so this must not be a branch.
+    let is_inline = len <= INLINE_BYTES;
+    let buffer = std::hint::select_unpredictable(is_inline, 0, buffer + 1);
+    let start = std::hint::select_unpredictable(is_inline, row * VIEW_BYTES + 4, start);
+    Some((buffers.get(buffer)?.get(start..)?, len))
 }
 
 /// Finds a row's string between two offsets.

@@ -3,20 +3,26 @@
 //! A sieve only spares work: the rows that are left still take the program's own test. So it runs when and where
 //! the counts of earlier blocks say that it pays.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+
 use arcweld_ir::{Primitive, Scalar};
 
 use super::bits::{BlockBits, count_rows};
 use super::directory::Directory;
 use super::{BLOCK_ROWS, get, with_number};
+use crate::options::Kernels;
 
 /// One block in this many runs the sieve after the other filters, whatever it keeps, to count both.
 const SAMPLE_PERIOD_BLOCKS: u64 = 32;
 
 /// What the lowering knows of a sieve.
 pub(crate) struct Site {
-    /// An integer of 32 or 64 bits.
+    /// An integer of 16, 32 or 64 bits.
     pub key: Scalar,
-    pub has_avx512: bool,
+    pub kernels: Kernels,
 }
 
 /// It lives in the workspace, and starts as zeros.
@@ -47,13 +53,16 @@ impl Sieve {
 
     unsafe fn run(&mut self, site: &Site, mask: &mut BlockBits) {
         let mut found = [0; BLOCK_ROWS / 64];
-        // SAFETY: the module's contract; and the site has AVX-512 only if the CPU has.
+        // SAFETY: the module's contract; and the CPU has the site's kernels.
         unsafe {
-            let (directory, mut done) = (&*self.directory, 0);
-            #[cfg(target_arch = "x86_64")]
-            if site.has_avx512 {
-                done = avx512::find(directory, site.key, self.keys, self.rows, &mut found);
-            }
+            let directory = &*self.directory;
+            let done = match site.kernels {
+                Kernels::Portable => 0,
+                #[cfg(target_arch = "x86_64")]
+                Kernels::Avx2 => avx2::find(directory, site.key, self.keys, self.rows, &mut found),
+                #[cfg(target_arch = "x86_64")]
+                Kernels::Avx512 => avx512::find(directory, site.key, self.keys, self.rows, &mut found),
+            };
             find(directory, site.key, self.keys, done..self.rows, &mut found);
         }
         mask.iter_mut().zip(found).for_each(|(live, found)| *live &= found);
@@ -69,73 +78,13 @@ unsafe fn find(
     rows: std::ops::Range<usize>,
     found: &mut BlockBits,
 ) {
-    with_number!(key, T => for row in rows {
+    with_number!(key, T => for (index, found) in found.iter_mut().enumerate() {
+        let (first, end) = (rows.start.max(64 * index), rows.end.min(64 * index + 64));
         // SAFETY: the module's contract.
-        let key = unsafe { get::<T>(keys.add(row * size_of::<T>())) }.literal_bits() as u64;
-        found[row / 64] |= u64::from(directory.has_rank(key)) << (row % 64);
+        let key = |row: usize| unsafe { get::<T>(keys.add(row * size_of::<T>())) }.literal_bits() as u64;
+        let bits = (first..end).rfold(0, |later, row| 2 * later + u64::from(directory.has_rank(key(row))));
+        *found |= bits << (first % 64);
     });
-}
-
-#[cfg(target_arch = "x86_64")]
-mod avx512 {
-    use std::arch::x86_64::*;
-
-    use arcweld_ir::Scalar;
-
-    use crate::runtime::bits::BlockBits;
-    use crate::runtime::directory::{Directory, WINDOW_WORDS};
-    use crate::runtime::{BLOCK_ROWS, prefetch};
-
-    /// As [`super::find`], for the rows that fill whole vectors, whose count it gives.
-    #[target_feature(enable = "avx512f")]
-    pub unsafe fn find(
-        directory: &Directory,
-        key: Scalar,
-        keys: *const u8,
-        rows: usize,
-        found: &mut BlockBits,
-    ) -> usize {
-        let words = directory.ranks();
-        let last_window = (words.len() - WINDOW_WORDS) as u32;
-        let (base, span) =
-            (_mm512_set1_epi64(directory.base as i64), _mm512_set1_epi64(directory.span as i64));
-        let low_halves = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
-        let stride = key.bytes();
-        let positions_at = |row: usize| {
-            let address = keys.wrapping_add(row * stride);
-            prefetch(address.wrapping_add(BLOCK_ROWS * stride));
-            // SAFETY: the caller vouches for the keys of all rows.
-            let keys = unsafe {
-                match key {
-                    Scalar::I32 => _mm512_cvtepi32_epi64(_mm256_loadu_si256(address.cast())),
-                    Scalar::U32 => _mm512_cvtepu32_epi64(_mm256_loadu_si256(address.cast())),
-                    _ => _mm512_loadu_si512(address.cast()),
-                }
-            };
-            _mm512_min_epu64(_mm512_sub_epi64(keys, base), span)
-        };
-        let found: &mut [u16] = bytemuck::cast_slice_mut(found);
-        for (found, row) in found[..rows / 16].iter_mut().zip((0..).step_by(16)) {
-            let positions = _mm512_permutex2var_epi32(positions_at(row), low_halves, positions_at(row + 8));
-            let indexes = _mm512_srli_epi32::<5>(positions);
-            // Clustered keys, and those of a short range, find their words in two registers.
-            let first = (_mm512_cvtsi512_si32(indexes) as u32).saturating_sub(2).min(last_window);
-            let offsets = _mm512_sub_epi32(indexes, _mm512_set1_epi32(first as i32));
-            let is_clustered = _mm512_cmpge_epu32_mask(offsets, _mm512_set1_epi32(WINDOW_WORDS as i32)) == 0;
-            // SAFETY: the window lies within the words, as does the word of any position up to the span.
-            let bits = unsafe {
-                if is_clustered {
-                    let window = words.as_ptr().add(first as usize).cast::<__m512i>();
-                    let (low, high) = (_mm512_loadu_si512(window), _mm512_loadu_si512(window.add(1)));
-                    _mm512_permutex2var_epi32(low, _mm512_slli_epi32::<1>(offsets), high)
-                } else {
-                    _mm512_i32gather_epi32::<8>(indexes, words.as_ptr().cast())
-                }
-            };
-            *found = _mm512_test_epi32_mask(_mm512_rorv_epi32(bits, positions), _mm512_set1_epi32(1));
-        }
-        rows / 16 * 16
-    }
 }
 
 /// Runs ahead of the other filters, if it keeps few rows, and fewer than they do.
@@ -182,7 +131,7 @@ mod tests {
             expected[row / 64] |= u64::from(stored.contains(&(key.literal_bits() as i64))) << (row % 64);
         }
         assert_ne!(count_rows(&expected, keys.len()), 0);
-        for has_avx512 in [false, CpuLevel::Host.has_avx512()] {
+        for kernels in CpuLevel::ALL.map(CpuLevel::kernels) {
             let (keys, rows) = (keys.as_ptr().cast(), keys.len());
             let mut sieve = Sieve {
                 directory: &directory,
@@ -195,9 +144,17 @@ mod tests {
             };
             let mut mask = [!(1 << 3); BLOCK_ROWS / 64];
             // SAFETY: the keys are of this type, and outlive the call.
-            unsafe { sieve_last(&mut sieve, &Site { key, has_avx512 }, &mut mask) };
-            assert_eq!(mask, expected, "{key}, AVX-512: {has_avx512}");
+            unsafe { sieve_last(&mut sieve, &Site { key, kernels }, &mut mask) };
+            assert_eq!(mask, expected, "{key}, {kernels:?}");
         }
+    }
+
+    #[test]
+    fn keys_do_not_wrap_into_the_range() {
+        let stored = [i64::from(i32::MAX), i64::from(i32::MAX) + 1];
+        check(Scalar::I32, &stored, &[i32::MAX, i32::MIN].repeat(32));
+        check(Scalar::U32, &[-1, 0], &[0, u32::MAX].repeat(32));
+        check(Scalar::I64, &[5], &[5, 5 + (1i64 << 32), 5 - (1 << 32)].repeat(32));
     }
 
     #[test]
@@ -217,6 +174,13 @@ mod tests {
                     }
                     if let Ok(keys) = scattered(first).map(u32::try_from).collect::<Result<Vec<_>, _>>() {
                         check(Scalar::U32, &stored, &keys);
+                    }
+                    if let Ok(keys) = scattered(first).map(i16::try_from).collect::<Result<Vec<_>, _>>() {
+                        check(Scalar::I16, &stored, &keys);
+                        check(Scalar::I16, &[&stored[..], &[-40_000, 70_000]].concat(), &keys);
+                    }
+                    if let Ok(keys) = scattered(first).map(u16::try_from).collect::<Result<Vec<_>, _>>() {
+                        check(Scalar::U16, &stored, &keys);
                     }
                 }
             }
