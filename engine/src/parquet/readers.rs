@@ -1,6 +1,7 @@
 //! Reads some of a scan's columns from a row group, each with the decoder that suits it.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
@@ -101,6 +102,12 @@ impl Readers {
 
     /// Takes the first of some rows, as many as are ready, and puts their values at their positions in `arrays`.
     pub fn read(&mut self, reading: &Reading, rows: &mut Rows, arrays: &mut [ArrayRef]) -> Result<Rows> {
+        // The crate unwraps the header of a page that it is about to skip.
+        catch_unwind(AssertUnwindSafe(|| self.decode(reading, rows, arrays)))
+            .unwrap_or_else(|_| Err(corrupt("a page cannot be decoded")))
+    }
+
+    fn decode(&mut self, reading: &Reading, rows: &mut Rows, arrays: &mut [ArrayRef]) -> Result<Rows> {
         let most = rows.len().min(reading.batch_rows);
         let others = self.library.as_mut().map(|library| library.read(most)).transpose()?;
         let rows = rows.take(others.as_ref().map_or(most, RecordBatch::num_rows));

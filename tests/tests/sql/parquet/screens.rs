@@ -1,7 +1,10 @@
 //! The scan decodes the other columns only for the rows that pass a pipeline's first tests.
 
+use std::fs;
+
 use arcweld::built_in_backends;
 use arcweld_bench::Answer;
+use datafusion::parquet::file::metadata::ParquetMetaDataReader;
 use datafusion::parquet::file::properties::WriterProperties;
 use tempfile::TempDir;
 
@@ -71,4 +74,20 @@ async fn an_error_comes_after_the_rows_before_it() {
         let error = Answer::of(&ctx, sql).await.err().unwrap().to_string();
         assert!(error.contains("Divide by zero"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_skipped_page_with_the_header_of_another_kind_is_an_error() {
+    let folder = file().await;
+    let path = folder.path().join("t.parquet");
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&fs::File::open(&path).unwrap()).unwrap();
+    let mut bytes = fs::read(&path).unwrap();
+    // A header starts with its kind. This one says that the page is of version 2.
+    bytes[footer.row_group(9).column(2).data_page_offset() as usize + 1] = 6;
+    fs::write(&path, bytes).unwrap();
+    let ctx = session(built_in_backends()[0], &[("datafusion.execution.target_partitions", "1")]);
+    open(&ctx, folder.path(), "").await;
+    let sql = "SELECT m FROM t WHERE id % 1000 = 950";
+    let error = Answer::of(&ctx, sql).await.err().unwrap().to_string();
+    assert!(error.contains("t.parquet") && error.contains("a page cannot be decoded"), "{error}");
 }
