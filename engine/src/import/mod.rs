@@ -22,7 +22,7 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, replace_children_if_necessary,
 };
 
-pub use self::aggregate::ExpandDistinct;
+pub use self::aggregate::{ExpandDistinct, Family};
 use self::pipeline::Draft;
 use self::routing::{Routing, is_by_lost_column};
 use crate::Settings;

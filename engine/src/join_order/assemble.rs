@@ -78,7 +78,7 @@ pub fn project<'a>(
 }
 
 /// One table serves all partitions, so there is no call for an exchange.
-fn hash_join(build: StockNode, probe: StockNode, on: JoinOn, join_type: JoinType) -> HashJoinExecBuilder {
+pub fn hash_join(build: StockNode, probe: StockNode, on: JoinOn, join_type: JoinType) -> HashJoinExecBuilder {
     HashJoinExecBuilder::new(build, probe, on, join_type).with_partition_mode(PartitionMode::CollectLeft)
 }
 
@@ -119,10 +119,11 @@ impl Assembly<'_> {
     fn part(&self, tree: &Tree, wanted: &[ColumnId]) -> Result<Part> {
         let Some((build, probe)) = &tree.sides else {
             let relation = tree.set.trailing_zeros() as usize;
-            let columns = self.graph.region.relations[relation].columns.clone();
-            let node =
-                project(&self.graph.inputs[relation].node, self.fields[columns.clone()].iter().enumerate())?;
-            return Ok(Part { node, columns: columns.collect() });
+            let (start, columns) =
+                (self.graph.region.relations[relation].columns.start, BTreeSet::from_iter(wanted));
+            let picks = columns.iter().map(|column| (*column - start, &self.fields[**column]));
+            let node = project(&self.graph.inputs[relation].node, picks)?;
+            return Ok(Part { node, columns: columns.into_iter().copied().collect() });
         };
         let Conditions { join_type, keys, residuals } = self.conditions(build, probe);
         let residual = conjunction_opt(residuals);

@@ -3,12 +3,16 @@
 //! It works on the first physical plan, where every kind of table has its statistics. [`walk`] goes over the plan and
 //! makes an [`estimate`] of each operator. It takes each tree of joins apart into a [`region`], whose [`graph`] says
 //! how many rows any subset yields. [`search`] finds the cheapest tree, and [`assemble`] makes operators of it.
-//! [`offers`] bring the keys of a filtered table into aggregated subqueries.
+//! [`offers`] bring the keys of a filtered table into aggregated subqueries. Where a table has a unique key, an aggregate
+//! may first become a [`group_join`], or drop its [`dependents`].
 
 mod assemble;
 mod cost;
+mod dependents;
 mod estimate;
 mod graph;
+mod group_join;
+mod grouped;
 mod offers;
 mod region;
 mod search;

@@ -93,7 +93,7 @@ fn as_movable(node: &StockNode) -> Option<&HashJoinExec> {
 }
 
 /// The input of a projection that only picks and renames columns, and those columns.
-fn as_picking(node: &StockNode) -> Option<(&StockNode, Vec<usize>)> {
+pub fn as_picking(node: &StockNode) -> Option<(&StockNode, Vec<usize>)> {
     let projection = node.downcast_ref::<ProjectionExec>()?;
     let (input, output) = (projection.input().schema(), node.schema());
     let picks = projection.expr().iter().zip(output.fields()).map(|(item, field)| {

@@ -14,8 +14,11 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext, replace_children_if_necessary};
 
 use super::assemble::assemble;
+use super::dependents::drop_dependents;
 use super::estimate::{Domain, Origin, Planned, Values, bounded};
 use super::graph::Graph;
+use super::group_join::group_first;
+use super::grouped::Grouped;
 use super::offers::{Offer, has_groups_on_top, offers_below, offers_to, take_offers};
 use super::region::{Region, index_of, key_columns};
 use super::selectivity::{estimated, sampled};
@@ -87,6 +90,9 @@ impl Walk {
     }
 
     fn aggregate(&self, node: &StockNode, aggregate: &AggregateExec, offers: &[Offer]) -> Result<Planned> {
+        if let Some(rewritten) = self.by_unique_key(aggregate)? {
+            return self.order(&rewritten, offers);
+        }
         let keys: Vec<_> = aggregate.group_expr().expr().iter().map(|(key, _)| index_of(key)).collect();
         let (input, offers) = (aggregate.input(), offers_below(offers, &keys));
         let takes_offers = aggregate.mode().input_mode() == AggregateInputMode::Raw
@@ -98,6 +104,17 @@ impl Walk {
         columns
             .resize(node.schema().fields().len(), Values { origin: Origin::Groups, ..Values::unknown(rows) });
         Ok(Planned { node: over(node, [&input])?, rows, unfiltered_rows: rows, columns })
+    }
+
+    /// Other operators that give an aggregate's rows with less work, if a table's unique key allows any.
+    fn by_unique_key(&self, aggregate: &AggregateExec) -> Result<Option<StockNode>> {
+        let Some(grouped) = Grouped::of(aggregate).filter(|grouped| !grouped.keys.is_empty()) else {
+            return Ok(None);
+        };
+        match group_first(&grouped, |input| self.order(input, &[]))? {
+            None => drop_dependents(&grouped, || Ok(self.largest_table(aggregate.input())?.unwrap_or(0))),
+            joined => Ok(joined),
+        }
     }
 
     /// The region under `root`, with a semi join for each offer that pays.

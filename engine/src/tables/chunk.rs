@@ -1,6 +1,6 @@
 //! Packs one column: first each block by itself, and then all blocks into the same form.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::array::{Array, ArrayRef, BinaryViewArray, UInt32Array};
 use datafusion::arrow::compute::take;
@@ -75,31 +75,30 @@ impl StoredColumn {
         let zones: Vec<Arc<Zone>> = chunks.iter().map(|chunk| chunk.zone.clone()).collect();
         let whole = Zone::join(zones.iter().map(Arc::as_ref));
         let (bounds, mut statistics) = (whole.bounds(data_type)?, whole.statistics());
-        if suits_dictionary(data_type, &whole, MIN_REPEATS)
+        let (stored_type, entries, arrays) = if suits_dictionary(data_type, &whole, MIN_REPEATS)
             && let Some((entries, arrays)) = share_dictionary(data_type, &chunks, known)?
         {
             if known.is_none() {
                 statistics.distinct_count = Precision::Inexact(entries.len() - entries.null_count());
             }
-            let stored_type = code_type(entries.len());
-            return Ok(StoredColumn {
-                stored_type,
-                entries: Some(entries),
-                bounds,
-                arrays,
-                zones,
-                statistics,
-            });
-        }
-        if let Some(arrays) = share_offsets(data_type, &chunks)? {
-            let stored_type = arrays[0].data_type().clone();
-            return Ok(StoredColumn { stored_type, entries: None, bounds, arrays, zones, statistics });
-        }
-        let stored_type = bounds.map_or_else(|| data_type.clone(), |bounds| narrowest(data_type, bounds));
-        let arrays =
-            chunks.into_iter().map(|chunk| widen(&chunk.array, chunk.entries.as_ref(), &stored_type));
-        let arrays = arrays.collect::<Result<_>>()?;
-        Ok(StoredColumn { stored_type, entries: None, bounds, arrays, zones, statistics })
+            (code_type(entries.len()), Some(entries), arrays)
+        } else if let Some(arrays) = share_offsets(data_type, &chunks)? {
+            (arrays[0].data_type().clone(), None, arrays)
+        } else {
+            let stored_type = bounds.map_or_else(|| data_type.clone(), |bounds| narrowest(data_type, bounds));
+            let arrays =
+                chunks.into_iter().map(|chunk| widen(&chunk.array, chunk.entries.as_ref(), &stored_type));
+            (stored_type.clone(), None, arrays.collect::<Result<_>>()?)
+        };
+        Ok(StoredColumn {
+            stored_type,
+            entries,
+            bounds,
+            arrays,
+            zones,
+            statistics,
+            is_unique: OnceLock::new(),
+        })
     }
 }
 

@@ -111,6 +111,7 @@ fn as_it_is<'a>(
         arrays: arrays.cloned().collect(),
         zones: Vec::new(),
         statistics: ColumnStatistics::new_unknown().with_null_count(Precision::Exact(nulls)),
+        is_unique: Default::default(),
     }))
 }
 

@@ -136,6 +136,20 @@ impl MemoryScanExec {
             && a.columns.iter().zip(&b.columns).all(is_same)
     }
 
+    pub fn table_rows(&self) -> usize {
+        self.scan.table.block_rows.iter().sum()
+    }
+
+    /// Whether a column holds strings that have no dictionary.
+    pub fn has_plain_strings(&self, column: usize) -> bool {
+        self.scan.table.columns[column].stored_type.is_string()
+    }
+
+    /// Whether it is sure to give each row of the table once, with an integer of its own in this column.
+    pub fn is_unique(&self, column: usize) -> bool {
+        self.scan.fetch.is_none() && self.scan.table.columns[column].is_unique()
+    }
+
     /// The count of partitions, if a batch may as well come out of any.
     pub fn interchangeable_partitions(&self) -> Option<usize> {
         let count = self.scan.table.partitions.len();

@@ -1,10 +1,10 @@
 //! A table's rows at one moment, column by column.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::{cast, take};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, Result, Statistics};
 use prefetch_index::prefetch_index;
@@ -42,6 +42,30 @@ pub struct StoredColumn {
     /// A zone for each block, or none at all.
     pub zones: Vec<Arc<Zone>>,
     pub statistics: ColumnStatistics,
+    /// Found out when a plan first asks.
+    pub is_unique: OnceLock<bool>,
+}
+
+impl StoredColumn {
+    /// Whether it is a packed column of integers, of which none is NULL or comes twice.
+    pub fn is_unique(&self) -> bool {
+        let find_out = || {
+            let whole = Zone::join(self.zones.iter().map(Arc::as_ref));
+            // The estimate is a few percent off.
+            let may_be =
+                whole.nulls == 0 && whole.distinct().is_some_and(|distinct| 2 * distinct >= whole.rows);
+            let mut numbers = Vec::new();
+            for array in may_be.then_some(&self.arrays)? {
+                numbers.extend_from_slice(
+                    convert(array, &DataType::Int64).ok()?.as_primitive::<Int64Type>().values(),
+                );
+            }
+            // This sort only merges the runs that a key usually comes in.
+            numbers.sort();
+            Some(numbers.is_sorted_by(|a, b| a < b))
+        };
+        self.bounds.is_some() && *self.is_unique.get_or_init(|| find_out() == Some(true))
+    }
 }
 
 /// Stored values as the type that users see.

@@ -19,7 +19,7 @@ use datafusion::physical_plan::{
 };
 
 pub use self::distinct::ExpandDistinct;
-pub use self::functions::{Grouping, evaluator};
+pub use self::functions::{Family, Grouping, evaluator};
 use super::expr;
 use super::pipeline::{Chain, Draft};
 use super::routing::groups_joined_rows;

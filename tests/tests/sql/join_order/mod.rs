@@ -2,3 +2,4 @@
 
 mod plans;
 mod random;
+mod unique_keys;

@@ -10,9 +10,11 @@ use crate::support::{answer, session, setting};
 const SIZES: [usize; 5] = [6, 20, 50, 150, 600];
 const COLUMNS: [&str; 3] = ["id", "j", "k"];
 
-/// `id` is unique. The other keys repeat, and one has NULLs.
+/// `id` is unique, and decides `name`. The other keys repeat, and one has NULLs.
 fn rows(size: usize) -> String {
-    format!("SELECT value AS id, value * 7 % 23 AS j, nullif(value % 11, 4) AS k FROM range({size})")
+    let columns =
+        "value AS id, value * 7 % 23 AS j, nullif(value % 11, 4) AS k, 'n' || (value * 2 / 3) AS name";
+    format!("SELECT {columns} FROM range({size})")
 }
 
 struct Writer {
@@ -33,7 +35,9 @@ impl Writer {
     fn source(&mut self) -> String {
         let table = self.rng.usize(..SIZES.len());
         match self.rng.u8(..6) {
-            0 => format!("(SELECT j AS id, min(id) AS j, count(k) AS k FROM t{table} GROUP BY t{table}.j)"),
+            0 => format!(
+                "(SELECT j AS id, min(id) AS j, count(k) AS k, max(name) AS name FROM t{table} GROUP BY t{table}.j)"
+            ),
             1 => format!("(SELECT * FROM t{table} WHERE id < {})", self.rng.u8(3..30)),
             _ => format!("t{table}"),
         }
@@ -63,6 +67,14 @@ impl Writer {
         for _ in 0..self.rng.usize(..3) {
             let (not, source) = (self.pick(&["", "NOT"]), self.source());
             filter += &format!(" AND {not} EXISTS (SELECT 1 FROM {source} s WHERE {})", self.condition("s"));
+        }
+        if self.rng.u8(..3) == 0 {
+            let keys = format!("{}, r{1}.id, r{1}.name", self.column(), self.rng.usize(..self.count));
+            let keys = if self.rng.bool() { &keys } else { keys.split_once(' ').unwrap().1 };
+            let calls = format!("count({0}), {1}({0})", self.column(), self.pick(&["sum", "min", "avg"]));
+            return format!(
+                "SELECT {calls}, arrow_cast(concat_ws(' ', {keys}), 'Utf8') FROM {from} WHERE {filter} GROUP BY {keys}"
+            );
         }
         let items: Vec<String> =
             (0..self.rng.usize(..5)).map(|at| format!("{} AS c{at}", self.column())).collect();
