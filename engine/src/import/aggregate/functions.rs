@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Float64Type, Schema};
 use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::bit_and_or_xor::{bit_and_udaf, bit_or_udaf, bit_xor_udaf};
 use datafusion::functions_aggregate::bool_and_or::{BoolAnd, BoolOr};
@@ -199,6 +199,7 @@ fn can_fold(fold: Fold, data_type: &DataType) -> bool {
 
 /// Most functions' state is their value. For the others, DataFusion's own last step gives its own rounding and errors.
 pub fn evaluator(function: Arc<AggregateFunctionExpr>, grouping: Grouping) -> Evaluate {
+    let folds = Family::of(function.fun()).map_or(Vec::new(), |family| family.state(0, grouping));
     Box::new(move |states: &[ArrayRef]| {
         if let [state] = states
             && state.data_type() == function.field().data_type()
@@ -213,7 +214,19 @@ pub fn evaluator(function: Arc<AggregateFunctionExpr>, grouping: Grouping) -> Ev
                 Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator()))
             };
         let groups: Vec<usize> = (0..states[0].len()).collect();
-        accumulator.merge_batch(states, &groups, groups.len())?;
+        let mut states = states.to_vec();
+        for (state, (fold, _)) in states.iter_mut().zip(&folds) {
+            if matches!(fold, Fold::Mean { .. }) {
+                *state = centred(state);
+            }
+        }
+        accumulator.merge_batch(&states, &groups, groups.len())?;
         accumulator.evaluate(EmitTo::All)
     })
+}
+
+/// Zero for each finite mean. No answer depends on one, but DataFusion's merge squares it, which may overflow.
+fn centred(means: &ArrayRef) -> ArrayRef {
+    let means = means.as_primitive::<Float64Type>();
+    Arc::new(means.unary::<_, Float64Type>(|mean| if mean.is_finite() { 0.0 } else { mean }))
 }

@@ -6,7 +6,7 @@ use arcweld_ir::{BinaryOp, Builder, CastMode, Expr, Literal, MergeOp, Scalar, Ty
 use datafusion::arrow::datatypes::DataType;
 
 use super::keys::Keys;
-use super::moments::{LIMBS, Wide};
+use super::moments::{Addend, LIMBS};
 use super::{Accumulator, Aggregate, Fold, WhenEmpty};
 use crate::columns::value_type;
 use crate::decimal;
@@ -89,7 +89,7 @@ struct Leaves<'a> {
     terms: Vec<Operand>,
     merged: Vec<(Expr, MergeOp)>,
     known: HashMap<(Expr, MergeOp), usize>,
-    known_limbs: HashMap<(Expr, Expr), [usize; LIMBS]>,
+    known_limbs: HashMap<Addend<Expr>, [usize; LIMBS]>,
     /// The variable for each argument.
     arguments: HashMap<Expr, Operand>,
 }
@@ -113,13 +113,14 @@ impl Leaves<'_> {
             }
             Fold::Count => (self.leaf(present.clone(), op), None),
             Fold::Sum if data_type.is_decimal() => self.decimal_sum(&argument, data_type),
-            Fold::Mean { count } => return self.limbs(self.sum_of(count, self.terms.len() - 1)),
+            Fold::Mean { count } => {
+                let (count, x) = (self.partial_count(count), self.float(self.terms.len() - 1));
+                return self.limbs(Addend { count, x, y: None, rest: None });
+            }
             Fold::Comoment { count, means: [x, y] } => {
-                let (x_sum, y) = (self.sum_of(count, x), self.float(y));
-                return self.limbs(match self.accumulators[count].fold {
-                    Fold::Count => Wide::product(&x_sum.high, &y),
-                    _ => x_sum.sum_of_products(&y, self.float(self.terms.len() - 1)),
-                });
+                let count = self.partial_count(count);
+                let rest = count.is_some().then(|| self.float(self.terms.len() - 1));
+                return self.limbs(Addend { count, x: self.float(x), y: Some(self.float(y)), rest });
             }
             Fold::Sum | Fold::And | Fold::Or | Fold::Xor => {
                 (self.leaf(or_identity(argument.expr.clone(), op), op), None)
@@ -146,19 +147,15 @@ impl Leaves<'_> {
         or_identity(self.terms[accumulator].expr.clone(), MergeOp::Add).cast(CastMode::Wrapping, Scalar::F64)
     }
 
-    /// What a row adds to the sum behind a mean. It is one value, or a partial that stands for many.
-    fn sum_of(&self, count: usize, mean: usize) -> Wide<Expr> {
-        match self.accumulators[count].fold {
-            Fold::Count => Wide { high: self.float(mean), low: build::literal(0f64) },
-            _ => Wide::product(&self.float(count), &self.float(mean)),
-        }
+    /// How many rows a row stands for, if it is a partial.
+    fn partial_count(&self, count: usize) -> Option<Expr> {
+        (!matches!(self.accumulators[count].fold, Fold::Count)).then(|| self.float(count))
     }
 
-    fn limbs(&mut self, term: Wide<Expr>) -> Place {
-        let high = self.bound(Operand::from(term.high)).expr;
+    fn limbs(&mut self, term: Addend<Expr>) -> Place {
         // Leaves are shared by the whole term or not at all: limbs that are equal for rows need not be for partials.
-        let limbs = *self.known_limbs.entry((high.clone(), term.low.clone())).or_insert_with(|| {
-            Wide { high, low: term.low }.limbs().map(|limb| {
+        let limbs = *self.known_limbs.entry(term.clone()).or_insert_with(|| {
+            term.limbs(|value| self.body.bind("term", &Operand::from(value)).expr).map(|limb| {
                 self.merged.push((limb, MergeOp::Add));
                 self.merged.len() - 1
             })

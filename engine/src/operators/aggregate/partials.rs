@@ -16,7 +16,7 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::Result;
 
 use super::layout::{Layout, Place, identity};
-use super::moments::{LIMBS, Wide};
+use super::moments::{Addend, LIMBS, Total};
 use super::{Aggregate, Fold};
 use crate::columns::{scalar_of, to_array, to_shared_column, value_type};
 use crate::decimal;
@@ -52,7 +52,7 @@ impl Aggregate {
                 }
                 Fold::Mean { count } => {
                     let (sums, counts) = (totals(leaves, place)?, counts(&columns[self.key_count() + count]));
-                    floats(sums.into_iter().zip(counts).map(|(sum, count)| sum.mean(count).high))
+                    floats(sums.into_iter().zip(counts).map(|(sum, count)| sum.mean(count)))
                 }
                 Fold::Comoment { count, means } => {
                     let [xs, ys] = means.map(|mean| &layout.places[mean]);
@@ -94,18 +94,14 @@ impl Aggregate {
                 Fold::Min | Fold::Max => flip_negatives(column.clone()),
                 Fold::Count | Fold::Sum | Fold::And | Fold::Or | Fold::Xor => column.clone(),
                 Fold::Mean { count } => {
-                    set_limbs(&mut leaves, place, sums_of(&accumulators[count], column).collect());
+                    set_limbs(&mut leaves, place, sums_of(&accumulators[count], column));
                     continue;
                 }
                 Fold::Comoment { count, means: [x, y] } => {
-                    let rows = sums_of(&accumulators[count], &accumulators[x])
-                        .zip(values(&accumulators[y]))
-                        .zip(values(column));
-                    set_limbs(
-                        &mut leaves,
-                        place,
-                        rows.map(|((sum, mean), own)| sum.sum_of_products(&mean, own)).collect(),
-                    );
+                    let terms = sums_of(&accumulators[count], &accumulators[x])
+                        .zip(values(&accumulators[y]).zip(values(column)))
+                        .map(|(sum, (y, own))| Addend { y: Some(y), rest: Some(own), ..sum });
+                    set_limbs(&mut leaves, place, terms);
                     continue;
                 }
             });
@@ -136,22 +132,20 @@ fn counts(counts: &ArrayRef) -> impl Iterator<Item = f64> {
     counts.as_primitive::<UInt64Type>().iter().map(|count| count.unwrap_or(0) as f64)
 }
 
-fn sums_of(count: &ArrayRef, mean: &ArrayRef) -> impl Iterator<Item = Wide<f64>> {
-    counts(count).zip(values(mean)).map(|(count, mean)| Wide::product(&count, &mean))
+fn sums_of(count: &ArrayRef, mean: &ArrayRef) -> impl Iterator<Item = Addend<f64>> {
+    counts(count).zip(values(mean)).map(|(count, x)| Addend { count: Some(count), x, y: None, rest: None })
 }
 
 /// The sums that a place keeps in limbs.
-fn totals(leaves: &[Column<'_>], place: &Place) -> Result<Vec<Wide<f64>>> {
+fn totals(leaves: &[Column<'_>], place: &Place) -> Result<Vec<Total>> {
     let limbs = place.limbs.iter().flatten().map(|leaf| to_array(&leaves[*leaf], &DataType::Float64));
     let limbs = limbs.collect::<Result<Vec<_>, _>>()?;
     let limbs: Vec<&Float64Array> = limbs.iter().map(AsArray::as_primitive).collect();
-    Ok((0..limbs[0].len())
-        .map(|row| Wide::total(std::array::from_fn(|limb| limbs[limb].value(row))))
-        .collect())
+    Ok((0..limbs[0].len()).map(|row| Total(std::array::from_fn(|limb| limbs[limb].value(row)))).collect())
 }
 
-fn set_limbs(leaves: &mut [Option<ArrayRef>], place: &Place, sums: Vec<Wide<f64>>) {
-    let limbs: Vec<[f64; LIMBS]> = sums.into_iter().map(Wide::limbs).collect();
+fn set_limbs(leaves: &mut [Option<ArrayRef>], place: &Place, terms: impl Iterator<Item = Addend<f64>>) {
+    let limbs: Vec<[f64; LIMBS]> = terms.map(|term| term.limbs(|value| value)).collect();
     for (limb, leaf) in place.limbs.iter().flatten().enumerate() {
         leaves[*leaf] = Some(floats(limbs.iter().map(|limbs| limbs[limb])));
     }

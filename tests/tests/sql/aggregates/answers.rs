@@ -142,20 +142,44 @@ async fn sorted_input_gives_sorted_groups_without_a_sort() {
     }
 }
 
+/// Checks that each row has these floats, on each backend.
+async fn check_floats(sql: &str, expected: &[f64]) {
+    for (backend, ctx) in every_tier(&[]).into_iter().filter(|(backend, _)| *backend != BackendChoice::Auto) {
+        for batch in compiled_answer(&ctx, backend, sql).await.batches {
+            assert_eq!(batch.num_columns(), expected.len());
+            for (column, expected) in batch.columns().iter().zip(expected) {
+                for actual in column.as_primitive::<Float64Type>().values() {
+                    let is_close = actual == expected || (actual / expected - 1.0).abs() <= 1e-9;
+                    assert!(is_close, "{backend}: {actual} in place of {expected}");
+                }
+            }
+        }
+    }
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_large_mean_does_not_swamp_a_small_spread() {
     // Each group has a mean of its own size, and the values 0, 1/4, .. 9/4 around it equally often.
     let sql = "SELECT var_pop(x), covar_pop(x, 5e9 - x), var_pop(k * 1e9 + 0.1)
                FROM (SELECT value % 3 AS k, power(1e5, value % 3) + 0.1 + value % 10 / 4e0 AS x FROM range(30000))
                GROUP BY k";
-    for (backend, ctx) in every_tier(&[]).into_iter().filter(|(backend, _)| *backend != BackendChoice::Auto) {
-        for batch in compiled_answer(&ctx, backend, sql).await.batches {
-            for (column, expected) in batch.columns().iter().zip([0.515625_f64, -0.515625, 0.0]) {
-                for actual in column.as_primitive::<Float64Type>().values() {
-                    assert!((actual - expected).abs() <= expected.abs() * 1e-9, "{backend}: {actual}");
-                }
-            }
-        }
+    check_floats(sql, &[0.515625, -0.515625, 0.0]).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn huge_values_have_a_finite_variance_if_they_are_close() {
+    let (most, step) = (f64::MAX, 2f64.powi(500));
+    let calls = format!(
+        "var_pop({most:e} + 0e0 * v), var_pop(1e200 + 0e0 * v), var_pop((1e6 + v) * {step:e}), var_pop(v * 1e160),
+         covar_pop((1e6 + v) * 1e300, v * 1e-300), covar_pop({most:e} + 0e0 * v, v),
+         -- The squares of these lie on both sides of the size at which they are scaled.
+         var_pop((1019 + v) * {step:e} / {:e})",
+        2f64.powi(60)
+    );
+    let expected = [0.0, 0.0, 8.25 * step * step, f64::INFINITY, 8.25, 0.0, 8.25 * 2f64.powi(880)];
+    for grouping in ["", "GROUP BY k"] {
+        let rows = "(SELECT value % 3 AS k, value % 10 AS v FROM range(3000))";
+        check_floats(&format!("SELECT {calls} FROM {rows} {grouping}"), &expected).await;
     }
 }
 
