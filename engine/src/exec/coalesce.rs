@@ -18,13 +18,6 @@ pub fn coalesce(mut rows: Batches, schema: SchemaRef, batch_size: usize, fetch: 
         let (mut first, mut count, mut size) = (Vec::new(), 0, batch_size);
         while first.len() < MOST_WAITING && count < (batch_size / 2).min(fetch.unwrap_or(usize::MAX)) {
             let next = rows.next().await;
-            // One batch of numbers needs no copy. Strings would keep the buffers of all their input alive.
-            if next.is_none()
-                && first.len() == 1
-                && schema.fields().iter().all(|field| field.data_type().is_primitive())
-            {
-                return stream::iter(first).boxed();
-            }
             let Some(Ok(batch)) = next else {
                 // It would pass on a batch of over half its size as it is.
                 (rows, size) = (stream::iter(next).boxed(), 2 * count + 1);
@@ -33,9 +26,17 @@ pub fn coalesce(mut rows: Batches, schema: SchemaRef, batch_size: usize, fetch: 
             count += batch.num_rows();
             first.push(Ok(batch));
         }
-        let (rows, coalescer) =
-            (stream::iter(first).chain(rows), LimitedBatchCoalescer::new(schema, size, fetch));
-        Coalesced { rows: Some(rows.boxed()), coalescer, error: None }.into_batches()
+        Coalesced {
+            rows: Some(stream::iter(first).chain(rows).boxed()),
+            // Strings would keep the buffers of all their input alive.
+            may_stay_alone: fetch.is_none()
+                && schema.fields().iter().all(|field| field.data_type().is_primitive()),
+            coalescer: LimitedBatchCoalescer::new(schema, size, fetch),
+            half_size: size / 2,
+            alone: None,
+            error: None,
+        }
+        .into_batches()
     };
     start.flatten_stream().boxed()
 }
@@ -44,7 +45,17 @@ pub fn coalesce(mut rows: Batches, schema: SchemaRef, batch_size: usize, fetch: 
 struct Coalesced {
     rows: Option<Batches>,
     coalescer: LimitedBatchCoalescer,
+    half_size: usize,
+    may_stay_alone: bool,
+    /// A small batch that is copied only if another comes to join it.
+    alone: Option<RecordBatch>,
     error: Option<DataFusionError>,
+}
+
+impl Coalesced {
+    fn can_wait(&self, batch: &RecordBatch) -> bool {
+        self.may_stay_alone && self.coalescer.is_empty() && batch.num_rows() <= self.half_size
+    }
 }
 
 impl Producer for Coalesced {
@@ -54,9 +65,20 @@ impl Producer for Coalesced {
                 return if self.rows.is_some() { Ok(Some(batch)) } else { trimmed(batch).map(Some) };
             }
             let Some(rows) = &mut self.rows else { return self.error.take().map_or(Ok(None), Err) };
-            let status = match rows.try_next().await {
-                Ok(Some(batch)) => self.coalescer.push_batch(batch)?,
-                end => {
+            let status = match (rows.try_next().await, self.alone.take()) {
+                (Ok(Some(batch)), None) if self.can_wait(&batch) => {
+                    self.alone = Some(batch);
+                    continue;
+                }
+                (Ok(Some(batch)), earlier) => {
+                    earlier.map(|earlier| self.coalescer.push_batch(earlier)).transpose()?;
+                    self.coalescer.push_batch(batch)?
+                }
+                (end, Some(last)) => {
+                    (self.rows, self.error) = (None, end.err());
+                    return Ok(Some(last));
+                }
+                (end, None) => {
                     self.error = end.err();
                     PushBatchStatus::LimitReached
                 }
