@@ -12,8 +12,8 @@ use super::streams::free_woken_task;
 use super::{Batches, Eventually, in_order, in_parallel, is_bounded};
 use crate::Settings;
 use crate::backends::Target;
-use crate::operators::join::{BuildRows, Join, Table};
-use crate::plan::{Columns, Pipeline};
+use crate::operators::join::{BuildRows, Coding, Join, Table};
+use crate::plan::{Columns, Pipeline, PipelineSink};
 
 /// A table of fewer rows is built in a moment, on the task that needs it.
 const BLOCKING_ROWS: usize = 1 << 18;
@@ -120,8 +120,13 @@ impl BuildSides {
 
     /// The table of each, for a pipeline whose operators yield the `live` columns.
     pub fn tables(&self, live: Vec<Columns>, context: &Arc<TaskContext>) -> Eventually<Vec<Arc<Table>>> {
+        let coding = match &self.pipeline.sink {
+            PipelineSink::Aggregate(aggregate) if aggregate.sets.is_some() => Coding::AnyStrings,
+            _ => Coding::FewStrings,
+        };
         let jobs = self.pipeline.joins.iter().zip(&self.rows).map(|(placed, rows)| {
-            build_table(placed.join.clone(), live[placed.operator + 1].clone(), rows.clone(), context.clone())
+            let wanted = live[placed.operator + 1].clone();
+            build_table(placed.join.clone(), wanted, coding, rows.clone(), context.clone())
         });
         let (jobs, may_overlap): (Vec<_>, _) = (jobs.collect(), may_overlap(context));
         Eventually::new(async move {
@@ -137,6 +142,7 @@ impl BuildSides {
 async fn build_table(
     join: Arc<Join>,
     wanted: Columns,
+    coding: Coding,
     rows: Rows,
     context: Arc<TaskContext>,
 ) -> Result<Arc<Table>> {
@@ -148,7 +154,7 @@ async fn build_table(
     let build = move || {
         let settings = Settings::of(context.session_config().options());
         let backend = Target::new(settings.backend, &settings).backend()?;
-        Table::build(&join, &wanted, &rows, &*backend, &context, &cancellation).map(Arc::new)
+        Table::build(&join, &wanted, coding, &rows, &*backend, &context, &cancellation).map(Arc::new)
     };
     if !is_large {
         return build();

@@ -1,9 +1,11 @@
 //! Grouping sets: each row goes to a group of each set, with NULL for the keys that the set leaves out.
 
-use arcweld_ir::{BinaryOp, CastMode, Scalar, Type, Value, build};
+use arcweld_ir::{BinaryOp, CastMode, Expr, Scalar, Type, Value, build};
+use datafusion::arrow::array::new_null_array;
+use datafusion::arrow::compute::concat;
 
 use crate::emit::{Body, Length};
-use crate::expr::Operand;
+use crate::expr::{Coded, Operand, look_up};
 use crate::plan::StockNode;
 
 pub struct GroupingSets {
@@ -30,6 +32,9 @@ impl GroupingSets {
             }
             let is_kept =
                 (id.clone() & build::literal(1u64 << bit)).binary(BinaryOp::Eq, build::literal(0u64));
+            if let Some(coded) = coded_or_null(&key, &is_kept, body) {
+                return coded;
+            }
             let none = build::none(key.expr.ty().required().clone());
             Operand { expr: build::select(is_kept, key.expr.optional(), none), bounds: key.bounds }
         };
@@ -39,4 +44,17 @@ impl GroupingSets {
         keys.push(Operand::from(id.cast(CastMode::Wrapping, self.id_type)).within(0, greatest.into()));
         keys
     }
+}
+
+/// A string that has a code, or else NULL by a code too, so that the key can still be packed.
+fn coded_or_null(key: &Operand, is_kept: &Expr, body: &mut Body) -> Option<Operand> {
+    let Coded { code, mut dictionary } = body.coded(key).filter(|coded| coded.dictionary.is_distinct)?;
+    let entries = dictionary.entries.clone();
+    let null = entries.nulls().and_then(|nulls| nulls.iter().position(|is_valid| !is_valid));
+    if null.is_none() {
+        dictionary.entries = concat(&[&entries, &new_null_array(entries.data_type(), 1)]).ok()?;
+    }
+    let null = body.argument("null", Scalar::U32.into(), Value::from(null.unwrap_or(entries.len()) as u32));
+    let code = build::select(is_kept.clone(), code.expr.cast(CastMode::Wrapping, Scalar::U32), null);
+    Some(look_up(body.dictionary(&dictionary), &code.into()).into())
 }

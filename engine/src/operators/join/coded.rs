@@ -3,16 +3,26 @@
 use std::sync::Arc;
 
 use arcweld_ir::Type;
-use datafusion::arrow::array::{ArrayRef, UInt8Array};
+use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::BuildRows;
 use crate::columns::value_type;
 use crate::expr::{Dictionary, carrier};
-use crate::tables::{Interner, bytes_of, entries_array};
+use crate::tables::{Interner, bytes_of, convert, entries_array};
 
 /// In a larger build side, each row is too seldom met to repay finding its code.
 const MAX_ROWS: usize = 1 << 17;
+
+/// Which columns of strings repay their codes.
+#[derive(Clone, Copy)]
+pub enum Coding {
+    /// Those that a byte can number.
+    FewStrings,
+    /// All, for grouping sets, which would hash each string once for each set.
+    AnyStrings,
+}
 
 /// A build column as the table takes it.
 pub struct Payload {
@@ -23,22 +33,26 @@ pub struct Payload {
 }
 
 impl Payload {
-    pub fn new(rows: &BuildRows, column: usize) -> Result<Payload> {
+    pub fn new(rows: &BuildRows, column: usize, coding: Coding) -> Result<Payload> {
         let arrays: Vec<ArrayRef> =
             rows.chunks.iter().map(|chunk| chunk.batch.column(column).clone()).collect();
         let is_strings = arrays.first().is_some_and(|first| carrier(first.data_type()) == Some(Type::Str));
-        let coded = if is_strings && rows.len <= MAX_ROWS { Payload::coded(&arrays)? } else { None };
+        let coded = if is_strings && rows.len <= MAX_ROWS { Payload::coded(&arrays, coding)? } else { None };
         Ok(coded.unwrap_or(Payload { arrays, dictionary: None }))
     }
 
-    /// `None` unless a byte can number the strings.
-    fn coded(arrays: &[ArrayRef]) -> Result<Option<Payload>> {
+    fn coded(arrays: &[ArrayRef], coding: Coding) -> Result<Option<Payload>> {
+        let (code_type, greatest) = match coding {
+            Coding::FewStrings => (DataType::UInt8, u8::MAX.into()),
+            Coding::AnyStrings => (DataType::UInt32, u32::MAX),
+        };
         let strings = arrays.iter().map(bytes_of).collect::<Result<Vec<_>>>()?;
-        let (mut interner, mut coded) = (Interner::default(), Vec::<ArrayRef>::new());
+        let (mut interner, mut coded) = (Interner::default(), Vec::new());
         for strings in &strings {
-            let codes = strings.iter().map(|string| u8::try_from(interner.code(string)));
-            let Ok(codes) = codes.collect::<Result<Vec<u8>, _>>() else { return Ok(None) };
-            coded.push(Arc::new(UInt8Array::from(codes)));
+            let codes =
+                strings.iter().map(|string| Some(interner.code(string)).filter(|code| *code <= greatest));
+            let Some(codes) = codes.collect::<Option<Vec<u32>>>() else { return Ok(None) };
+            coded.push(convert(&(Arc::new(UInt32Array::from(codes)) as ArrayRef), &code_type)?);
         }
         let entries = entries_array(interner.entries.into_iter(), value_type(arrays[0].data_type()))?;
         Ok(Some(Payload { arrays: coded, dictionary: Some(Dictionary { entries, is_distinct: true }) }))

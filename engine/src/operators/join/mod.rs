@@ -18,6 +18,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{NullEquality, Result};
 
+pub use self::coded::Coding;
 pub use self::leftovers::{Kept, Leftovers};
 pub use self::rows::{BuildRows, ROW_NUMBER};
 pub use self::table::Table;

@@ -12,7 +12,7 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryReservation};
 use rayon::prelude::*;
 
-use super::coded::Payload;
+use super::coded::{Coding, Payload};
 use super::integers::{self, Range};
 use super::keys::{KeyFacts, KeyLayout};
 use super::rows::Chunk;
@@ -83,13 +83,15 @@ impl Table {
     pub fn build(
         join: &Join,
         wanted: &Columns,
+        coding: Coding,
         rows: &BuildRows,
         backend: &dyn Backend,
         context: &TaskContext,
         cancellation: &Cancellation,
     ) -> Result<Table> {
         let stored: Vec<usize> = join.payload(wanted).into_iter().collect();
-        let values = stored.iter().map(|column| Payload::new(rows, *column)).collect::<Result<Vec<_>>>()?;
+        let values =
+            stored.iter().map(|column| Payload::new(rows, *column, coding)).collect::<Result<Vec<_>>>()?;
         let chunks: Vec<_> = rows.chunks.iter().enumerate().collect();
         let entries = each(&chunks, cancellation, |(at, chunk)| {
             Entries::new(join, chunk, values.iter().map(|column| &column.arrays[*at]))
@@ -103,19 +105,17 @@ impl Table {
         let keys = join.keys.iter().enumerate().map(|(position, key)| facts(position, key.probe.data_type()));
         let key = KeyLayout::new(&keys.collect::<Vec<_>>());
         let field = |(position, column): (usize, &usize)| {
-            let dictionary = values[position].dictionary.clone();
+            let Payload { arrays, dictionary } = &values[position];
             let planned = join.build_schema.field(*column).data_type();
-            let facts = facts(
-                join.keys.len() + position,
-                if dictionary.is_some() { &DataType::UInt8 } else { planned },
-            );
+            let data_type = if dictionary.is_some() { arrays[0].data_type() } else { planned };
+            let facts = facts(join.keys.len() + position, data_type);
             let (stored, carrier) = (narrowest(&facts), facts.ty.required().clone());
             Field {
                 column: *column,
                 stored,
                 carrier,
                 range: facts.range.filter(|(low, high)| low <= high),
-                dictionary,
+                dictionary: dictionary.clone(),
             }
         };
         let payload: Vec<Field> = stored.iter().enumerate().map(field).collect();

@@ -83,6 +83,9 @@ async fn grouping_sets() {
         "SELECT run, g, min(x) FROM t GROUP BY run, ROLLUP (g)",
         "SELECT g, count(*), sum(n) FROM t WHERE id * 2 < 0 GROUP BY ROLLUP (g)",
         "SELECT s FROM t GROUP BY ROLLUP (s)",
+        // A join's table has these strings as codes: some with NULL among them, and more than a byte can number.
+        "SELECT u.s, name, count(*) FROM (SELECT id, s, 'name ' || id AS name FROM t WHERE id < 400) u
+         JOIN t ON u.id = t.id % 500 GROUP BY CUBE (u.s, name)",
     ];
     check(&queries.map(str::to_owned)).await;
 }

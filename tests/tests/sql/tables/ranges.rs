@@ -18,6 +18,8 @@ async fn the_code_for_a_packed_table_is_narrow() {
     answer(&ctx, create).await;
     check_plan(&ctx, "SELECT sum(m * (1 - m)) FROM t", &["column[i32]"], &["i128", "checked"]).await;
     check_plan(&ctx, "SELECT s, k, count(*) FROM t GROUP BY s, k", &["dictmerger[{u32}"], &["lookup"]).await;
+    let rollup = "SELECT s, k, count(*) FROM t GROUP BY ROLLUP (s, k)";
+    check_plan(&ctx, rollup, &["dictmerger[{u32}"], &["lookup"]).await;
     check_plan(&ctx, "SELECT sum(k) FROM t WHERE s LIKE 'kind 2%'", &["column[u8]"], &["lookup", "call["])
         .await;
     check_plan(&ctx, "SELECT sum(k) FROM t WHERE length(s) = 7", &["column[u8]"], &["lookup", "call["]).await;
