@@ -10,6 +10,7 @@ mod grouping_sets;
 mod marks;
 mod membership;
 mod offsets;
+mod opaque;
 mod rewrite;
 mod wide_sum;
 
@@ -28,7 +29,7 @@ use self::aggregates::CorrectAggregates;
 pub use self::aggregates::Corrected;
 use self::dynamic_filters::UnambiguousPushdown;
 use self::grouping_sets::MixSets;
-pub use self::grouping_sets::MixedSetsExec;
+pub use self::opaque::OpaqueExec;
 use self::rewrite::{Prepared, Step};
 use crate::rules::{replace_physical, wrap_logical};
 

@@ -1,11 +1,13 @@
 //! Keeps the sort under an `OFFSET` that has no `LIMIT`.
 //!
 //! DataFusion drops a sort whose order no operator requires, and its limit requires none. So any rows get skipped.
+//! It also moves a sort from above such a limit to below it.
 
 use std::sync::Arc;
 
+use arcweld_ir::with_stack;
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr::Distribution;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -15,6 +17,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
+use super::OpaqueExec;
 use super::rewrite::is_off;
 use crate::plan::StockNode;
 
@@ -24,14 +27,10 @@ pub struct KeepSortedOffsets;
 
 impl PhysicalOptimizerRule for KeepSortedOffsets {
     fn optimize(&self, plan: StockNode, config: &ConfigOptions) -> Result<StockNode> {
-        let skips =
-            |node: &StockNode| node.downcast_ref::<GlobalLimitExec>().is_some_and(|limit| limit.skip() > 0);
-        if is_off(config) || !plan.exists(|node| Ok(skips(node)))? {
+        if is_off(config) || !plan.exists(|node| Ok(offset(node).is_some()))? {
             return Ok(plan);
         }
-        let keep =
-            |node| Ok(if skips(&node) { Transformed::yes(requiring(node)?) } else { Transformed::no(node) });
-        plan.transform_up(keep).data()
+        kept(plan, Above::NoSort)
     }
 
     fn name(&self) -> &str {
@@ -40,6 +39,30 @@ impl PhysicalOptimizerRule for KeepSortedOffsets {
 
     fn schema_check(&self) -> bool {
         true
+    }
+}
+
+/// Whether any operator further up sorts, or will have a sort added for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Above {
+    NoSort,
+    Sort,
+}
+
+fn offset(node: &StockNode) -> Option<&GlobalLimitExec> {
+    node.downcast_ref::<GlobalLimitExec>().filter(|limit| limit.skip() > 0)
+}
+
+fn kept(node: StockNode, above: Above) -> Result<StockNode> {
+    let sorts = node.is::<SortExec>() || node.required_input_ordering().iter().any(Option::is_some);
+    let keep =
+        |child: &StockNode| with_stack(|| kept(child.clone(), if sorts { Above::Sort } else { above }));
+    let children = node.children().into_iter().map(keep).collect::<Result<_>>()?;
+    let node = replace_children_if_necessary(node, children)?;
+    match offset(&node).map(GlobalLimitExec::fetch) {
+        None => Ok(node),
+        Some(None) if above == Above::Sort => requiring(node).map(OpaqueExec::above),
+        Some(_) => requiring(node),
     }
 }
 

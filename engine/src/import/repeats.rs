@@ -17,7 +17,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::is_volatile;
-use crate::corrections::MixedSetsExec;
+use crate::corrections::OpaqueExec;
 use crate::exec::{Replay, SharedExec};
 use crate::parquet::ParquetScan;
 use crate::plan::StockNode;
@@ -101,7 +101,7 @@ fn do_same_work(a: &StockNode, b: &StockNode) -> bool {
         })
         || both(a, b, |_: &CoalescePartitionsExec, _| true)
         || both(a, b, |_: &UnionExec, _| true)
-        || both(a, b, |_: &MixedSetsExec, _| true)
+        || both(a, b, |_: &OpaqueExec, _| true)
         || both(a, b, MemoryScanExec::reads_same_rows)
         || both(a, b, |a: &DataSourceExec, b| {
             let [a, b] = [a, b].map(|scan| scan.data_source().downcast_ref::<ParquetScan>());

@@ -20,7 +20,7 @@ use datafusion::physical_plan::union::UnionExec;
 
 use super::aggregate::is_ordered;
 use super::ordered::GroupLimitExec;
-use crate::corrections::MixedSetsExec;
+use crate::corrections::OpaqueExec;
 use crate::plan::StockNode;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Routing {
             || plan.is::<CoalescePartitionsExec>()
             || plan.is::<SortPreservingMergeExec>()
             || plan.is::<UnionExec>()
-            || plan.is::<MixedSetsExec>()
+            || plan.is::<OpaqueExec>()
         {
             return Routing::Free;
         }

@@ -24,7 +24,7 @@ use super::expr;
 use super::pipeline::{Chain, Draft};
 use super::routing::groups_joined_rows;
 use crate::columns::scalar_of;
-use crate::corrections::MixedSetsExec;
+use crate::corrections::OpaqueExec;
 use crate::expr::Unsupported;
 use crate::operators::aggregate::{Aggregate, Finish, GroupingSets, Pace, Scope};
 use crate::plan::{Lanes, Pipeline, PipelineSink, StockNode};
@@ -172,7 +172,7 @@ fn partial_below(root: &AggregateExec) -> Option<(&StockNode, &StockNode, &Aggre
         _ => false,
     };
     let node = *exchange.children().first().filter(|_| is_plain)?;
-    let node = node.downcast_ref::<MixedSetsExec>().map_or(node, |mixed| &mixed.partial);
+    let node = node.downcast_ref::<OpaqueExec>().map_or(node, |opaque| &opaque.input);
     let partial =
         node.downcast_ref::<AggregateExec>().filter(|node| *node.mode() == AggregateMode::Partial)?;
     let is_pair =
