@@ -4,8 +4,15 @@ use arcweld_codegen::CpuLevel;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 
-const SETTINGS: [(&str, &str); 5] = [
-    ("opt_level", "speed"),
+type Settings = &'static [(&'static str, &'static str)];
+
+/// For code that runs long.
+pub const FAST_CODE: Settings = &[("opt_level", "speed")];
+
+/// For code that runs once.
+pub const FAST_COMPILE: Settings = &[("opt_level", "none"), ("regalloc_algorithm", "single_pass")];
+
+const COMMON: Settings = &[
     ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
     // Spills may fill more than a page, and must not step over the stack's guard.
     ("enable_probestack", "true"),
@@ -14,9 +21,9 @@ const SETTINGS: [(&str, &str); 5] = [
 ];
 
 /// The host, with no instructions above a level.
-pub fn host(level: CpuLevel) -> Result<OwnedTargetIsa, String> {
+pub fn host(level: CpuLevel, effort: Settings) -> Result<OwnedTargetIsa, String> {
     let mut flags = settings::builder();
-    for (name, value) in SETTINGS {
+    for (name, value) in COMMON.iter().chain(effort) {
         flags.set(name, value).map_err(|error| error.to_string())?;
     }
     let mut isa = cranelift_native::builder()?;

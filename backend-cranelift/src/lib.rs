@@ -9,13 +9,13 @@ mod load;
 
 use std::sync::{Mutex, PoisonError};
 
-use arcweld_codegen::ssa::Module;
+use arcweld_codegen::ssa::{Function, Module};
 pub use arcweld_codegen::{CFunctionError, CLibrary, CpuLevel, TranslatorOptions, c_function};
 use arcweld_codegen::{MachineCode, Native, Translator, perf_map};
 use arcweld_ir::CompileError;
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::print_errors::pretty_error;
 
 use load::Image;
@@ -35,7 +35,8 @@ pub fn backend_with(options: TranslatorOptions) -> Result<Native<Cranelift>, Com
 /// Translates SSA with Cranelift. Its listings are `clif` and `asm`.
 pub struct Cranelift {
     options: TranslatorOptions,
-    isa: OwnedTargetIsa,
+    optimizing: OwnedTargetIsa,
+    quick: OwnedTargetIsa,
     /// Contexts keep their allocations from one compile to the next.
     idle_contexts: Mutex<Vec<Context>>,
 }
@@ -43,30 +44,41 @@ pub struct Cranelift {
 impl Cranelift {
     /// A translator with these settings.
     pub fn new(options: TranslatorOptions) -> Result<Self, CompileError> {
-        let isa = isa::host(options.cpu).map_err(|message| CompileError { backend: NAME, message })?;
-        Ok(Cranelift { options, isa, idle_contexts: Mutex::default() })
+        let host = |effort| {
+            isa::host(options.cpu, effort).map_err(|message| CompileError { backend: NAME, message })
+        };
+        let (optimizing, quick) = (host(isa::FAST_CODE)?, host(isa::FAST_COMPILE)?);
+        Ok(Cranelift { options, optimizing, quick, idle_contexts: Mutex::default() })
     }
 
-    /// Calls `visit` with each function's name and a context that holds its Cranelift IR.
+    fn isa_for(&self, function: &Function) -> &dyn TargetIsa {
+        if function.only_starts_loops() { &*self.quick } else { &*self.optimizing }
+    }
+
+    /// Calls `visit` with each function and a context that holds its Cranelift IR.
     fn for_each_function(
         &self,
         module: &Module,
-        mut visit: impl FnMut(&str, &mut Context) -> Result<(), String>,
+        mut visit: impl FnMut(&Function, &mut Context) -> Result<(), String>,
     ) -> Result<(), String> {
         let idle_contexts = || self.idle_contexts.lock().unwrap_or_else(PoisonError::into_inner);
         let mut context = idle_contexts().pop().unwrap_or_else(Context::new);
         for function in &module.functions {
-            emit::function(function, &*self.isa, &mut context.func);
-            visit(&function.name, &mut context)?;
+            emit::function(function, self.isa_for(function), &mut context.func);
+            visit(function, &mut context)?;
             context.clear();
         }
         idle_contexts().push(context);
         Ok(())
     }
 
-    fn compile(&self, context: &mut Context) -> Result<cranelift_codegen::CompiledCode, String> {
+    fn compile(
+        &self,
+        function: &Function,
+        context: &mut Context,
+    ) -> Result<cranelift_codegen::CompiledCode, String> {
         context
-            .compile(&*self.isa, &mut ControlPlane::default())
+            .compile(self.isa_for(function), &mut ControlPlane::default())
             .map_err(|error| pretty_error(error.func, error.inner))?;
         context.take_compiled_code().ok_or_else(|| "Cranelift gave no code".into())
     }
@@ -74,11 +86,11 @@ impl Cranelift {
     fn list(
         &self,
         module: &Module,
-        text: impl Fn(&mut Context) -> Result<String, String>,
+        text: impl Fn(&Function, &mut Context) -> Result<String, String>,
     ) -> Result<String, String> {
         let mut listing = String::new();
-        self.for_each_function(module, |name, context| {
-            listing += &format!("; {name}\n{}\n", text(context)?);
+        self.for_each_function(module, |function, context| {
+            listing += &format!("; {}\n{}\n", function.name, text(function, context)?);
             Ok(())
         })?;
         Ok(listing)
@@ -99,9 +111,15 @@ unsafe impl Translator for Cranelift {
         self.options.cpu
     }
 
+    fn can_prefetch(&self) -> bool {
+        false
+    }
+
     fn translate(&self, module: &Module) -> Result<Box<dyn MachineCode>, String> {
         let mut image = Image::default();
-        self.for_each_function(module, |_, context| image.push(&self.compile(context)?, &context.func))?;
+        self.for_each_function(module, |function, context| {
+            image.push(&self.compile(function, context)?, &context.func)
+        })?;
         let code = image.load()?;
         if self.options.perf_map {
             perf_map::append(NAME, &code.functions(module))?;
@@ -111,10 +129,10 @@ unsafe impl Translator for Cranelift {
 
     fn listing(&self, module: &Module, stage: &str) -> Option<Result<String, String>> {
         match stage {
-            "clif" => Some(self.list(module, |context| Ok(context.func.to_string()))),
-            "asm" => Some(self.list(module, |context| {
+            "clif" => Some(self.list(module, |_, context| Ok(context.func.to_string()))),
+            "asm" => Some(self.list(module, |function, context| {
                 context.set_disasm(true);
-                Ok(self.compile(context)?.vcode.unwrap_or_default())
+                Ok(self.compile(function, context)?.vcode.unwrap_or_default())
             })),
             _ => None,
         }

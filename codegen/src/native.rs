@@ -34,7 +34,7 @@ impl<T: Translator> Backend for Native<T> {
     }
 
     fn compile(&self, program: &Program) -> Result<Arc<dyn Executable>, CompileError> {
-        let (module, support) = lower(program, self.0.lanes(), self.0.cpu_level());
+        let (module, support) = lower(program, &self.0);
         let code = self.0.translate(&module).map_err(|message| self.failure(message))?;
         Ok(Arc::new(NativeExecutable::new(program.clone(), code, support)))
     }
@@ -55,7 +55,7 @@ impl<T: Translator> Backend for Native<T> {
     }
 
     fn listing(&self, program: &Program, stage: &str) -> Option<Result<String, CompileError>> {
-        let (module, _) = lower(program, self.0.lanes(), self.0.cpu_level());
+        let (module, _) = lower(program, &self.0);
         let listing = if stage == "ssa" { Ok(module.to_string()) } else { self.0.listing(&module, stage)? };
         Some(listing.map_err(|message| self.failure(message)))
     }

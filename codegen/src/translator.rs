@@ -18,6 +18,11 @@ pub unsafe trait Translator: Send + Sync + 'static {
     /// The cap on its instructions, which holds for the kernels that its code calls too.
     fn cpu_level(&self) -> CpuLevel;
 
+    /// Whether [`Inst::Prefetch`](crate::ssa::Inst::Prefetch) does anything. If not, it is left out with its address.
+    fn can_prefetch(&self) -> bool {
+        true
+    }
+
     /// Compiles and loads a module.
     fn translate(&self, module: &Module) -> Result<Box<dyn MachineCode>, String>;
 

@@ -46,8 +46,11 @@ pub fn module<'ctx>(
         let word = context.i64_type();
         let params = vec![word.into(); function.blocks[0].params.len()];
         let declared = output.add_function(symbol, word.fn_type(&params, false), None);
-        let no_unwind = context.create_enum_attribute(Attribute::get_named_enum_kind_id("nounwind"), 0);
-        declared.add_attribute(AttributeLoc::Function, no_unwind);
+        let effort = if function.only_starts_loops() { &["noinline", "optnone"][..] } else { &[] };
+        for name in ["nounwind"].iter().chain(effort) {
+            let flag = context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), 0);
+            declared.add_attribute(AttributeLoc::Function, flag);
+        }
         for (key, value) in FUNCTION_ATTRIBUTES {
             declared.add_attribute(AttributeLoc::Function, context.create_string_attribute(key, value));
         }

@@ -39,6 +39,22 @@ pub(super) fn zip_builders(
     }
 }
 
+/// How code finds that an object is full, and makes it larger.
+struct Growth {
+    capacity_offset: usize,
+    reserve: Callee,
+}
+
+impl Growth {
+    fn of_records() -> Growth {
+        Growth { capacity_offset: offset_of!(Records, capacity), reserve: callee!(builders::records_reserve) }
+    }
+
+    fn of_batcher() -> Growth {
+        Growth { capacity_offset: offset_of!(Batcher, capacity), reserve: callee!(batcher::batcher_reserve) }
+    }
+}
+
 /// Folds.
 impl Lowering<'_> {
     /// What a fold starts from. Under none a scalar is its identity too, so that merging needs no test.
@@ -121,7 +137,7 @@ impl Lowering<'_> {
             (part, offset)
         };
         let spilled: Vec<_> = lanes.parts().into_iter().map(spill).collect();
-        self.count((0, count, 1), total, |lane, total| {
+        self.count_few((0, count, 1), total, |lane, total| {
             let mut loaded = spilled.iter().map(|&(part, offset)| {
                 let ty = self.ty(part).lane;
                 self.load(
@@ -197,32 +213,39 @@ impl Lowering<'_> {
         }
     }
 
-    /// Makes room for `count` more items in an object that has `len`, and gives the new length.
-    fn make_room(
-        &self,
-        object: Value,
-        capacity_offset: usize,
-        reserve: Callee,
-        len: Value,
-        count: u8,
-    ) -> Value {
-        let count = self.word(i64::from(count));
-        let grown = self.add(len, count);
-        self.when_rarely(self.ult(self.load_word(object, capacity_offset), grown), || {
-            self.try_call(reserve, &[object, len, count]);
+    /// Lowers `code`, which appends to each of these builders at most `count` times, and to no other. Room is made
+    /// once, ahead of it, so that its loops hold no call.
+    pub fn with_room<R>(&self, ty: &Type, builders: &Val, count: Value, code: impl FnOnce() -> R) -> R {
+        zip_builders(ty, builders, builders, &mut |kind, builder, _| {
+            let growth = match kind {
+                Builder::Appender(_) => Growth::of_records(),
+                Builder::Batcher(_) => Growth::of_batcher(),
+                _ => return Val::unit(),
+            };
+            let (object, len) = builder.pair();
+            self.make_room(growth, object, len, count);
+            Val::unit()
         });
+        let had_room = self.has_room.replace(true);
+        let result = code();
+        self.has_room.set(had_room);
+        result
+    }
+
+    /// Makes room for `count` more items in an object that has `len`, and gives the new length.
+    fn make_room(&self, growth: Growth, object: Value, len: Value, count: Value) -> Value {
+        let grown = self.add(len, count);
+        if !self.has_room.get() {
+            self.when_rarely(self.ult(self.load_word(object, growth.capacity_offset), grown), || {
+                self.try_call(growth.reserve, &[object, len, count]);
+            });
+        }
         grown
     }
 
     /// Appends `count` items to [`Records`] that have `len`, and gives the new length.
     pub fn append(&self, shape: &Shape, records: Value, len: Value, item: &Val, count: u8) -> Value {
-        let grown = self.make_room(
-            records,
-            offset_of!(Records, capacity),
-            callee!(builders::records_reserve),
-            len,
-            count,
-        );
+        let grown = self.make_room(Growth::of_records(), records, len, self.word(i64::from(count)));
         self.write(
             shape,
             self.element(self.load_word(records, offset_of!(Records, block.address)), len, shape.size),
@@ -233,13 +256,8 @@ impl Lowering<'_> {
     }
 
     fn append_row(&self, row: &Type, batcher: Value, len: Value, item: &Val) -> Value {
-        let grown = self.make_room(
-            batcher,
-            offset_of!(Batcher, capacity),
-            callee!(batcher::batcher_reserve),
-            len,
-            self.lanes.get(),
-        );
+        let grown =
+            self.make_room(Growth::of_batcher(), batcher, len, self.word(i64::from(self.lanes.get())));
         let columns = self.load_word(batcher, offset_of!(Batcher, first_column));
         for (index, (ty, leaf)) in row.leaves().into_iter().zip(item.leaves()).enumerate() {
             let field = |offset: usize| index * size_of::<OutputColumn>() + offset;

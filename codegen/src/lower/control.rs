@@ -150,6 +150,30 @@ impl Lowering<'_> {
         self.either(self.ult(start, end), run, || first.clone())
     }
 
+    /// As [`count`](Self::count), for a loop with few or long iterations. It tests at the top, which costs a jump
+    /// each time, and takes half the blocks to compile.
+    pub fn count_few(
+        &self,
+        (start, end, step): (impl Into<Operand>, impl Into<Operand>, impl Into<Operand>),
+        first: &Val,
+        body: impl FnOnce(Value, Val) -> Val,
+    ) -> Val {
+        let (start, end, step) = (self.word(start), self.word(end), self.word(step));
+        let (head, inside, after) = (self.new_block(), self.new_block(), self.new_block());
+        let index = self.add_param(head, Ty::WORD);
+        let carried = first.map(&mut |part| self.add_param(head, self.ty(part)));
+        let go_to_head = |index: Value, val: &Val| {
+            self.end(Exit::Jump(Target { block: head, arguments: [vec![index], val.parts()].concat() }))
+        };
+        go_to_head(start, first);
+        self.enter(head);
+        self.branch(self.ult(index, end), inside, after);
+        let (_, next) = self.arm(inside, || body(index, carried.clone()));
+        go_to_head(self.add(index, step), &next);
+        self.enter(after);
+        carried
+    }
+
     /// Leaves the function through `exit` if a scalar condition holds.
     pub fn leave_if(&self, condition: Value, exit: impl FnOnce() -> BlockId) {
         if self.known(condition) != Some(0) {

@@ -37,7 +37,7 @@ use arcweld_ir::{Program, RunError, Type};
 use self::expr::Scope;
 use self::pause::Nest;
 use self::tables::Guess;
-use crate::CpuLevel;
+use crate::Translator;
 use crate::options::Kernels;
 use crate::runtime::context::{Context, status};
 use crate::shape::Shape;
@@ -69,11 +69,12 @@ pub(crate) struct Support {
     _constants: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
-/// Lowers a program, with vectorized loops `lanes` wide.
-pub(crate) fn lower(program: &Program, lanes: u8, cpu: CpuLevel) -> (Module, Support) {
-    let is_streaming = program.state_param().is_some();
+/// Lowers a program for the machine that a translator describes.
+pub(crate) fn lower(program: &Program, translator: &dyn Translator) -> (Module, Support) {
+    let (is_streaming, cpu) = (program.state_param().is_some(), translator.cpu_level());
     let unit = Unit {
-        machine_lanes: lanes,
+        machine_lanes: translator.lanes(),
+        can_prefetch: translator.can_prefetch(),
         kernels: cpu.kernels(),
         has_vector_math: cpu.has_vector_math(),
         is_streaming,
@@ -109,6 +110,7 @@ pub(crate) fn lower(program: &Program, lanes: u8, cpu: CpuLevel) -> (Module, Sup
 #[derive(Default)]
 struct Unit {
     machine_lanes: u8,
+    can_prefetch: bool,
     /// The runtime's, whatever the lanes of the code that calls them.
     kernels: Kernels,
     has_vector_math: bool,
@@ -151,6 +153,8 @@ struct Lowering<'a> {
     short_strings: RefCell<HashSet<Value>>,
     /// What is known of the entry for the current row's merge.
     guess: Cell<Option<Guess>>,
+    /// Whether the builders that the current kernel appends to have room for all its rows.
+    has_room: Cell<bool>,
     /// The block that returns each status of failure.
     failures: RefCell<Vec<(i64, BlockId)>>,
 }
@@ -178,6 +182,7 @@ impl<'a> Lowering<'a> {
             loop_depth: Cell::new(0),
             nest: RefCell::default(),
             guess: Cell::new(None),
+            has_room: Cell::new(false),
             short_strings: RefCell::default(),
             failures: RefCell::default(),
         };

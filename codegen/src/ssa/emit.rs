@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use foldhash::fast::FixedState;
+
 use super::{
     Binary, Block, BlockId, Callee, Condition, Conversion, Exit, Function, Inst, Lane, Target, Ty, Unary,
     Value, prune,
@@ -37,7 +39,7 @@ struct Draft {
     function: Function,
     /// Blocks in the order in which they were entered, which puts each after those that dominate it.
     layout: Vec<BlockId>,
-    constants: HashMap<(Ty, u128), Value>,
+    constants: HashMap<(Ty, u128), Value, FixedState>,
     /// The bits of each value that is a constant.
     known: Vec<Option<u128>>,
 }
@@ -220,8 +222,19 @@ impl Emitter {
             (Xor, Some(x), Some(y)) => self.like(a, x ^ y),
             (SShr, Some(x), Some(y)) => self.like(a, x >> y),
             (Mul, _, Some(y)) if y > 0 && y.count_ones() == 1 => self.shl(a, y.ilog2()),
-            _ => self.emit(self.ty(a), Inst::Binary(op, a, b)),
+            _ => {
+                let inst = Inst::Binary(op, a, b);
+                self.recent_result(&inst).unwrap_or_else(|| self.emit(self.ty(a), inst))
+            }
         }
+    }
+
+    /// The result of the same instruction, if it is among the last of this block: each column scales the same index.
+    fn recent_result(&self, inst: &Inst) -> Option<Value> {
+        const RECENT_INSTS: usize = 16;
+        let (block, draft) = (self.current_block(), self.0.borrow());
+        let mut recent = draft.function.blocks[block.index()].insts.iter().rev().take(RECENT_INSTS);
+        recent.find(|(_, other)| other == inst)?.0
     }
 
     pub fn compare(&self, condition: Condition, a: impl Into<Operand>, b: impl Into<Operand>) -> Value {

@@ -294,6 +294,15 @@ impl Function {
         self.types[value.index()]
     }
 
+    /// Whether it has loops only as functions of their own, so that optimizing it would gain nothing.
+    pub fn only_starts_loops(&self) -> bool {
+        let goes_forward =
+            |(index, block): (usize, &Block)| block.exit.targets().iter().all(|to| to.block.index() > index);
+        let mut insts = self.blocks.iter().flat_map(|block| &block.insts);
+        insts.any(|(_, inst)| matches!(inst, Inst::FunctionAddress(_)))
+            && self.blocks.iter().enumerate().all(goes_forward)
+    }
+
     /// For each value, the instruction that gives it; `None` for a block's parameter.
     pub fn definitions(&self) -> Vec<Option<&Inst>> {
         let mut definitions = vec![None; self.types.len()];

@@ -23,10 +23,14 @@ use crate::ssa::{Lane, Ty, Value};
 /// The rows of a block that are still live.
 #[derive(Clone, Copy)]
 pub(super) enum Rows {
-    /// Those from this one to the end of the block.
-    From(Value),
+    All,
+    /// The few from this one to the end of the block, which fill no vector.
+    Last(Value),
     /// Those in a list of `u32`.
-    Listed { list: Value, count: Value },
+    Listed {
+        list: Value,
+        count: Value,
+    },
 }
 
 /// Where the workspace has a bit for each row that is live; or `None` if all are.
@@ -260,8 +264,8 @@ impl<'a> Block<'a> {
 
     /// Where each contiguous input goes on after this block, and the size of its values.
     fn next_block(&self, opened: Vec<(Symbol, Rc<Reader>, Option<Source>)>) -> Vec<(Value, usize)> {
-        let contiguous =
-            opened.iter().filter(|opened| opened.2.is_none()).filter_map(|opened| opened.1.values());
+        let is_wanted = |(.., strided): &&(_, _, Option<_>)| self.unit.can_prefetch && strided.is_none();
+        let contiguous = opened.iter().filter(is_wanted).filter_map(|opened| opened.1.values());
         contiguous.map(|(start, stride)| (self.element(start, self.rows_ahead, stride), stride)).collect()
     }
 
@@ -322,18 +326,17 @@ impl<'a> Block<'a> {
         step: impl FnOnce(Value, Val) -> Val,
     ) -> Val {
         let bind = self.open_inputs([expr]);
-        let (start, end) = match rows {
-            Rows::From(start) => (start, self.len),
-            Rows::Listed { count, .. } => (self.word(0), count),
-        };
-        self.count((start, end, 1), first, |index, carried| {
-            let row = match rows {
-                Rows::From(_) => index,
-                Rows::Listed { list, .. } => self.load_unsigned(Lane::I32, self.element(list, index, 4), 0),
-            };
+        let step = |row, carried| {
             bind(row);
             step(row, carried)
-        })
+        };
+        match rows {
+            Rows::All => self.count((0, self.len, 1), first, step),
+            Rows::Last(start) => self.count_few((start, self.len, 1), first, step),
+            Rows::Listed { list, count } => self.count((0, count, 1), first, |index, carried| {
+                step(self.load_unsigned(Lane::I32, self.element(list, index, 4), 0), carried)
+            }),
+        }
     }
 
     /// The rows that fill whole vectors.
@@ -372,7 +375,8 @@ impl<'a> Block<'a> {
     /// The address and the length of a list of these rows.
     pub fn as_list(&self, rows: Rows) -> (Value, Value) {
         match rows {
-            Rows::From(start) => (self.element(self.all_rows(), start, 4), self.sub(self.len, start)),
+            Rows::All => (self.all_rows(), self.len),
+            Rows::Last(start) => (self.element(self.all_rows(), start, 4), self.sub(self.len, start)),
             Rows::Listed { list, count } => (list, count),
         }
     }

@@ -68,7 +68,7 @@ impl Block<'_> {
             step(row, unit)
         });
         let bind = self.open_inputs(exprs());
-        self.count((self.vector_rows(), self.len, 1), &Val::unit(), |row, unit| {
+        self.count_few((self.vector_rows(), self.len, 1), &Val::unit(), |row, unit| {
             bind(row);
             step(row, unit)
         });
@@ -125,9 +125,11 @@ impl Block<'_> {
         self.note_fetched([&values.expr]);
     }
 
-    /// The rows from `start` on that have their bit set, if there is a mask.
+    /// The rows from `start` on that have their bit set, if there is a mask. `start` is 0, or ends the whole vectors.
     pub fn live_rows(&self, mask: Mask, start: Value) -> Rows {
-        let Some(mask) = mask else { return Rows::From(start) };
+        let Some(mask) = mask else {
+            return if self.known(start) == Some(0) { Rows::All } else { Rows::Last(start) };
+        };
         let list = self.new_list();
         let select = match self.unit.kernels {
             Kernels::Portable => callee!(bits::select_rows),

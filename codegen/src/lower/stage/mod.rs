@@ -48,7 +48,7 @@ impl<'a> Lowering<'a> {
         };
         let mark = self.mark(&body.expr, ty);
         let first = Sinks { builders: builders.clone(), totals: no_totals };
-        let last = self.count((start, end, BLOCK_ROWS), &first.packed(), |start, before| {
+        let last = self.count_few((start, end, BLOCK_ROWS), &first.packed(), |start, before| {
             let block = Block::new(self, body, start, end);
             let before = Sinks::unpacked(&before);
             let after = block.run(&before, end);
@@ -69,28 +69,19 @@ impl Block<'_> {
         let Plan { mut filters, sink } = Plan::new(&self.body.expr, &self.body.builder.symbol);
         let leading = self.lead_with_vectors(&mut filters);
         let mask = self.leading_filters(&filters, leading);
-        let (filters, first_row) = (&filters[leading..], self.word(0));
+        let filters = &filters[leading..];
         let lanes = if mask.is_some() { Lanes::Masked } else { Lanes::All };
 
         // With no filter at all, the results of host calls are there for every row, so SIMD can read them.
-        let sink = if mask.is_none() && filters.is_empty() {
-            self.make_calls(&sink, Rows::From(first_row))
-        } else {
-            sink
-        };
+        let sink =
+            if mask.is_none() && filters.is_empty() { self.make_calls(&sink, Rows::All) } else { sink };
         let sink = if filters.is_empty() { self.transcendentals_ahead(sink, mask) } else { sink };
         if filters.is_empty() && self.vectorizes(&sink, lanes) {
-            let is_dense = self.is_dense(mask);
-            let sinks = Sinks::unpacked(&self.either(
-                is_dense,
-                || self.vector_sink(&sink, mask, sinks).packed(),
-                || sinks.packed(),
-            ));
-            let rows = self.live_rows(mask, self.select(is_dense, self.vector_rows(), 0));
-            self.fetch(&sink, rows);
-            return Sinks {
-                builders: self.merge_rows(&sink, rows, None, &sinks.builders, loop_end),
-                ..sinks
+            let merge = || self.merge_in_vectors(&sink, mask, sinks, loop_end);
+            // Under a mask, only mergers vectorize.
+            return match mask {
+                None => self.with_room(&self.body.builder.ty, &sinks.builders, self.len, merge),
+                Some(_) => merge(),
             };
         }
         let hoisted =

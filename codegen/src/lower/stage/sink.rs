@@ -44,8 +44,18 @@ fn by_kind(ty: &Type, for_mergers: &Val, for_others: &Val) -> Val {
 }
 
 impl Block<'_> {
+    /// Merges the live rows: in SIMD if they are dense, and one by one if not, or after the last whole vector.
+    pub fn merge_in_vectors(&self, sink: &Expr, mask: Mask, sinks: &Sinks, loop_end: Value) -> Sinks {
+        let is_dense = self.is_dense(mask);
+        let in_vectors = || self.vector_sink(sink, mask, sinks).packed();
+        let sinks = Sinks::unpacked(&self.either(is_dense, in_vectors, || sinks.packed()));
+        let rows = self.live_rows(mask, self.select(is_dense, self.vector_rows(), 0));
+        self.fetch(sink, rows);
+        Sinks { builders: self.merge_rows(sink, rows, None, &sinks.builders, loop_end), ..sinks }
+    }
+
     /// Merges the rows that fill whole vectors, under the mask at this offset if there is one.
-    pub fn vector_sink(&self, sink: &Expr, mask: Mask, sinks: &Sinks) -> Sinks {
+    fn vector_sink(&self, sink: &Expr, mask: Mask, sinks: &Sinks) -> Sinks {
         let ty = &self.body.builder.ty;
         let prefetch = self.open_prefetches([sink]);
         let merged =
@@ -93,7 +103,7 @@ impl Block<'_> {
         self.either(self.has_few_groups(&grouping, builders.one(), mask), by_comparing, by_probing)
     }
 
-    pub fn merge_rows(
+    fn merge_rows(
         &self,
         sink: &Expr,
         rows: Rows,
@@ -102,7 +112,7 @@ impl Block<'_> {
         loop_end: Value,
     ) -> Val {
         let has_inner_loop = !tail_loops(sink).is_empty();
-        let prefetch = matches!(rows, Rows::From(_)).then(|| self.open_row_prefetches(sink));
+        let prefetch = matches!(rows, Rows::All).then(|| self.open_row_prefetches(sink));
         self.each_row(sink, rows, builders, |row, builders| {
             prefetch.iter().for_each(|prefetch| prefetch(row));
             let outer_guess =
