@@ -28,11 +28,10 @@ impl PhysicalOptimizerRule for MixSets {
             return Ok(plan);
         }
         let mix = |node: StockNode| {
-            Ok(match node.downcast_ref::<OpaqueExec>() {
-                // A plan may be optimized twice.
-                Some(outer) if outer.input.is::<OpaqueExec>() => Transformed::yes(outer.input.clone()),
-                _ if has_sets(&node) => Transformed::yes(OpaqueExec::above(node)),
-                _ => Transformed::no(node),
+            Ok(if has_sets(&node) {
+                Transformed::yes(OpaqueExec::above(node))
+            } else {
+                Transformed::no(node)
             })
         };
         plan.transform_up(mix).data()

@@ -22,7 +22,11 @@ pub struct OpaqueExec {
 }
 
 impl OpaqueExec {
+    /// One is enough, however often a plan is optimized.
     pub(super) fn above(input: StockNode) -> StockNode {
+        if input.is::<OpaqueExec>() {
+            return input;
+        }
         let properties = PlanProperties::new(
             EquivalenceProperties::new(input.schema()),
             Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
