@@ -4,7 +4,7 @@ use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use super::{Batches, Producer, batch_of};
 
@@ -12,80 +12,79 @@ use super::{Batches, Producer, batch_of};
 const MOST_WAITING: usize = 8;
 
 /// The rows in full batches, up to the fetch.
-pub fn coalesce(mut rows: Batches, schema: SchemaRef, batch_size: usize, fetch: Option<usize>) -> Batches {
-    // A coalescer takes room for a full batch of each column at once. So first see whether there are only a few rows.
-    let start = async move {
-        let (mut first, mut count, mut size) = (Vec::new(), 0, batch_size);
-        while first.len() < MOST_WAITING && count < (batch_size / 2).min(fetch.unwrap_or(usize::MAX)) {
-            let next = rows.next().await;
-            let Some(Ok(batch)) = next else {
-                // It would pass on a batch of over half its size as it is.
-                (rows, size) = (stream::iter(next).boxed(), 2 * count + 1);
-                break;
-            };
-            count += batch.num_rows();
-            first.push(Ok(batch));
-        }
-        Coalesced {
-            rows: Some(stream::iter(first).chain(rows).boxed()),
-            // Strings would keep the buffers of all their input alive.
-            may_stay_alone: fetch.is_none()
-                && schema.fields().iter().all(|field| field.data_type().is_primitive()),
-            coalescer: LimitedBatchCoalescer::new(schema, size, fetch),
-            half_size: size / 2,
-            alone: None,
-            error: None,
-        }
-        .into_batches()
-    };
-    start.flatten_stream().boxed()
+pub fn coalesce(rows: Batches, schema: SchemaRef, batch_size: usize, fetch: Option<usize>) -> Batches {
+    Coalesced {
+        rows: Some(rows),
+        schema,
+        batch_size,
+        fetch,
+        waiting: Vec::new(),
+        coalescer: None,
+        error: None,
+    }
+    .into_batches()
 }
 
 /// Rows come out before a later row's error, which a `LIMIT` may never ask for.
 struct Coalesced {
     rows: Option<Batches>,
-    coalescer: LimitedBatchCoalescer,
-    half_size: usize,
-    may_stay_alone: bool,
-    /// A small batch that is copied only if another comes to join it.
-    alone: Option<RecordBatch>,
+    schema: SchemaRef,
+    batch_size: usize,
+    fetch: Option<usize>,
+    /// A coalescer takes room for a full batch of each column at once, so small batches first wait for more.
+    waiting: Vec<RecordBatch>,
+    coalescer: Option<LimitedBatchCoalescer>,
     error: Option<DataFusionError>,
 }
 
 impl Coalesced {
-    fn can_wait(&self, batch: &RecordBatch) -> bool {
-        self.may_stay_alone && self.coalescer.is_empty() && batch.num_rows() <= self.half_size
+    fn waiting_rows(&self) -> usize {
+        self.waiting.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    fn can_wait(&self) -> bool {
+        self.coalescer.as_ref().is_none_or(|coalescer| coalescer.is_empty() && self.fetch.is_none())
+            && self.waiting.len() < MOST_WAITING
+            && self.waiting_rows() < (self.batch_size / 2).min(self.fetch.unwrap_or(usize::MAX))
+    }
+
+    /// Whether one batch waits that needs no copy. Strings would keep the buffers of all their input alive.
+    fn is_lone(&self) -> bool {
+        self.waiting.len() == 1 && self.schema.fields().iter().all(|field| field.data_type().is_primitive())
+    }
+
+    fn join_waiting(&mut self) -> Result<()> {
+        // It would pass on a batch of over half its size as it is.
+        let size = if self.rows.is_some() { self.batch_size } else { 2 * self.waiting_rows() + 1 };
+        let coalescer = self
+            .coalescer
+            .get_or_insert_with(|| LimitedBatchCoalescer::new(self.schema.clone(), size, self.fetch));
+        for batch in self.waiting.drain(..) {
+            if coalescer.push_batch(batch)? == PushBatchStatus::LimitReached {
+                self.rows = None;
+                break;
+            }
+        }
+        if self.rows.is_some() { Ok(()) } else { coalescer.finish() }
     }
 }
 
 impl Producer for Coalesced {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
-            if let Some(batch) = self.coalescer.next_completed_batch() {
+            if let Some(batch) = self.coalescer.as_mut().and_then(LimitedBatchCoalescer::next_completed_batch)
+            {
                 return if self.rows.is_some() { Ok(Some(batch)) } else { trimmed(batch).map(Some) };
             }
             let Some(rows) = &mut self.rows else { return self.error.take().map_or(Ok(None), Err) };
-            let status = match (rows.try_next().await, self.alone.take()) {
-                (Ok(Some(batch)), None) if self.can_wait(&batch) => {
-                    self.alone = Some(batch);
-                    continue;
-                }
-                (Ok(Some(batch)), earlier) => {
-                    earlier.map(|earlier| self.coalescer.push_batch(earlier)).transpose()?;
-                    self.coalescer.push_batch(batch)?
-                }
-                (end, Some(last)) => {
-                    (self.rows, self.error) = (None, end.err());
-                    return Ok(Some(last));
-                }
-                (end, None) => {
-                    self.error = end.err();
-                    PushBatchStatus::LimitReached
-                }
-            };
-            if status == PushBatchStatus::LimitReached {
-                self.rows = None;
-                self.coalescer.finish()?;
+            match rows.try_next().await {
+                Ok(Some(batch)) => self.waiting.push(batch),
+                end => (self.rows, self.error) = (None, end.err()),
+            }
+            match self.rows {
+                Some(_) if self.can_wait() => {}
+                None if self.is_lone() => return Ok(self.waiting.pop()),
+                _ => self.join_waiting()?,
             }
         }
     }
