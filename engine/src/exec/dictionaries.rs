@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arcweld_ir::{CastMode, ColumnType, Encoding, Expr, Scalar};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_null_array};
-use datafusion::arrow::compute::concat;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 
 use crate::emit::Body;
 use crate::expr::{Dictionary, Operand, look_up};
@@ -26,8 +25,10 @@ pub enum Entries {
     Unknown,
     Shared {
         values: ArrayRef,
-        /// The values, and NULL after them, for rows that have no code.
+        /// The values and NULL.
         dictionary: Dictionary,
+        /// For rows that have no code.
+        null_code: u32,
         /// How often a batch has come with more entries after these.
         growths: usize,
     },
@@ -71,16 +72,12 @@ impl Entries {
     }
 
     fn shared(values: &ArrayRef, growths: usize) -> Option<Entries> {
-        let null = (values.len() <= MOST_ENTRIES).then(|| new_null_array(values.data_type(), 1))?;
-        let entries = concat(&[values, &null]).ok()?;
+        let entries = (values.len() <= MOST_ENTRIES).then(|| values.clone())?;
         let (strings, mut interner) = (bytes_of(&entries).ok()?, Interner::default());
         interner.codes(&strings);
-        let is_distinct = interner.entries.len() == entries.len();
-        Some(Entries::Shared {
-            values: values.clone(),
-            dictionary: Dictionary { entries, is_distinct },
-            growths,
-        })
+        let mut dictionary = Dictionary { is_distinct: interner.entries.len() == entries.len(), entries };
+        let null_code = dictionary.null_code()?;
+        Some(Entries::Shared { values: values.clone(), dictionary, null_code, growths })
     }
 
     /// The type that a column is read as.
@@ -100,11 +97,10 @@ impl Entries {
 
     /// The string of a row, from the element that is read.
     pub fn string(&self, element: Expr, body: &mut Body) -> Operand {
-        let Entries::Shared { values, dictionary, .. } = self else { return element.into() };
+        let Entries::Shared { dictionary, null_code, .. } = self else { return element.into() };
         let mut code = element.cast(CastMode::Wrapping, Scalar::U32);
         if code.ty().is_optional() {
-            code =
-                code.value_or(body.argument("null_code", Scalar::U32.into(), (values.len() as u32).into()));
+            code = code.value_or(body.argument("null_code", Scalar::U32.into(), (*null_code).into()));
         }
         let code = body.bind("code", &code.into());
         look_up(body.dictionary(dictionary), &code).into()

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use arcweld_ir::{BinaryOp, Column, Expr, Kind, Layout, Literal, Op, Scalar, Type, build};
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::compute::cast;
+use datafusion::arrow::compute::{cast, concat};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
@@ -28,6 +28,18 @@ pub struct Dictionary {
     pub entries: ArrayRef,
     /// Whether no value comes twice, so that equal strings have equal codes.
     pub is_distinct: bool,
+}
+
+impl Dictionary {
+    /// The code of NULL, which is added after the entries if they lack it.
+    pub fn null_code(&mut self) -> Option<u32> {
+        let entries = self.entries.clone();
+        let known = entries.nulls().and_then(|nulls| nulls.iter().position(|is_valid| !is_valid));
+        if known.is_none() {
+            self.entries = concat(&[&entries, &new_null_array(entries.data_type(), 1)]).ok()?;
+        }
+        Some(known.unwrap_or(entries.len()) as u32)
+    }
 }
 
 /// A string, taken apart.

@@ -21,7 +21,7 @@ mod widen;
 mod zone;
 
 pub(crate) use create::execute;
-pub(crate) use dictionary::{Interner, bytes_of, entries_array};
+pub(crate) use dictionary::{Interner, bytes_of, code_type, entries_array};
 pub(crate) use integers::{convert, integer_type};
 pub use packed::PackedTable;
 pub(crate) use plain::with_quick_scans;

@@ -1,8 +1,6 @@
 //! Grouping sets: each row goes to a group of each set, with NULL for the keys that the set leaves out.
 
 use arcweld_ir::{BinaryOp, CastMode, Expr, Scalar, Type, Value, build};
-use datafusion::arrow::array::new_null_array;
-use datafusion::arrow::compute::concat;
 
 use crate::emit::{Body, Length};
 use crate::expr::{Coded, Operand, look_up};
@@ -49,12 +47,7 @@ impl GroupingSets {
 /// A string that has a code, or else NULL by a code too, so that the key can still be packed.
 fn coded_or_null(key: &Operand, is_kept: &Expr, body: &mut Body) -> Option<Operand> {
     let Coded { code, mut dictionary } = body.coded(key).filter(|coded| coded.dictionary.is_distinct)?;
-    let entries = dictionary.entries.clone();
-    let null = entries.nulls().and_then(|nulls| nulls.iter().position(|is_valid| !is_valid));
-    if null.is_none() {
-        dictionary.entries = concat(&[&entries, &new_null_array(entries.data_type(), 1)]).ok()?;
-    }
-    let null = body.argument("null", Scalar::U32.into(), Value::from(null.unwrap_or(entries.len()) as u32));
+    let null = body.argument("null", Scalar::U32.into(), dictionary.null_code()?.into());
     let code = build::select(is_kept.clone(), code.expr.cast(CastMode::Wrapping, Scalar::U32), null);
     Some(look_up(body.dictionary(&dictionary), &code.into()).into())
 }

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use arcweld_ir::Type;
 use datafusion::arrow::array::{ArrayRef, UInt32Array};
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::BuildRows;
 use crate::columns::value_type;
 use crate::expr::{Dictionary, carrier};
-use crate::tables::{Interner, bytes_of, convert, entries_array};
+use crate::tables::{Interner, bytes_of, code_type, convert, entries_array};
 
 /// In a larger build side, each row is too seldom met to repay finding its code.
 const MAX_ROWS: usize = 1 << 17;
@@ -42,18 +41,20 @@ impl Payload {
     }
 
     fn coded(arrays: &[ArrayRef], coding: Coding) -> Result<Option<Payload>> {
-        let (code_type, greatest) = match coding {
-            Coding::FewStrings => (DataType::UInt8, u8::MAX.into()),
-            Coding::AnyStrings => (DataType::UInt32, u32::MAX),
+        let greatest = match coding {
+            Coding::FewStrings => u8::MAX.into(),
+            Coding::AnyStrings => u32::MAX,
         };
         let strings = arrays.iter().map(bytes_of).collect::<Result<Vec<_>>>()?;
-        let (mut interner, mut coded) = (Interner::default(), Vec::new());
+        let (mut interner, mut chunks) = (Interner::default(), Vec::<ArrayRef>::new());
         for strings in &strings {
             let codes =
                 strings.iter().map(|string| Some(interner.code(string)).filter(|code| *code <= greatest));
             let Some(codes) = codes.collect::<Option<Vec<u32>>>() else { return Ok(None) };
-            coded.push(convert(&(Arc::new(UInt32Array::from(codes)) as ArrayRef), &code_type)?);
+            chunks.push(Arc::new(UInt32Array::from(codes)));
         }
+        let narrow = code_type(interner.entries.len());
+        let coded = chunks.iter().map(|codes| convert(codes, &narrow)).collect::<Result<_>>()?;
         let entries = entries_array(interner.entries.into_iter(), value_type(arrays[0].data_type()))?;
         Ok(Some(Payload { arrays: coded, dictionary: Some(Dictionary { entries, is_distinct: true }) }))
     }
