@@ -14,6 +14,7 @@ mod screen;
 mod shared;
 mod stock;
 mod streams;
+mod turns;
 mod twin;
 mod worker;
 
@@ -48,6 +49,7 @@ pub(crate) use self::shared::{Replay, SharedExec};
 use self::stock::FeedExec;
 pub(crate) use self::stock::run_stock;
 pub(crate) use self::streams::{Batches, Eventually, Producer, batch_of, deferred, in_order, in_parallel};
+pub(crate) use self::turns::give_way;
 pub(crate) use self::worker::{Instance, Morsel, Work, Worker};
 use crate::emit::RowCounts;
 use crate::operators::Sink;

@@ -11,7 +11,8 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::task::coop::consume_budget;
+
+use super::give_way;
 
 /// One partition's rows. Dropping it stops the work that only it needs.
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -96,7 +97,7 @@ where
     Job: Future<Output = Result<T>> + Send + 'static,
 {
     if threads == 1 {
-        return stream::iter(jobs).then(|job| consume_budget().then(|()| job)).boxed();
+        return stream::iter(jobs).then(|job| give_way().then(|()| job)).boxed();
     }
     let join = |joined: Result<Result<T>, _>| {
         joined.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?

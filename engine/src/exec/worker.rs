@@ -10,14 +10,13 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use parking_lot::Mutex;
-use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
 use super::joins::{BuildSides, JoinSizes};
 use super::morsels::Morsels;
 use super::router::{Lease, Router, Usage, Variant};
 use super::twin::Twin;
-use super::{Batches, Kernels};
+use super::{Batches, Kernels, give_way};
 use crate::emit::RowCounts;
 use crate::expr::to_datafusion_error;
 use crate::operators::Sink;
@@ -147,7 +146,7 @@ impl<S: Sink> Worker<S> {
                     return Ok(Some(self.begin(lease, batch)));
                 }
             }
-            consume_budget().await;
+            give_way().await;
             let Some(batch) = self.morsels.try_next().await? else {
                 self.end_lease();
                 (self.twin, self.joins) = (None, None);

@@ -7,12 +7,11 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, NullArray, RecordBatch, UInt32Array};
 use datafusion::arrow::compute::take;
 use datafusion::common::Result;
-use tokio::task::coop::consume_budget;
 
 use super::queue::Reading;
 use super::readers::{Readers, Stored};
 use super::rows::Rows;
-use crate::exec::{Producer, Screen, batch_of};
+use crate::exec::{Producer, Screen, batch_of, give_way};
 
 /// Decoding rows one by one pays while no more than one in this many passes.
 const PASSING_DIVISOR: usize = 12;
@@ -77,7 +76,7 @@ impl Group {
                 self.begun.push_back(Part { rows: Rows::Picked(picked), arrays });
             }
             (tested, passed) = (tested + rows, passed + passing.len());
-            consume_budget().await;
+            give_way().await;
         }
         Ok(tested - passed)
     }

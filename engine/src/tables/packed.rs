@@ -19,12 +19,11 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, collect};
 use datafusion::prelude::{DataFrame, SessionConfig};
 use futures::{StreamExt, stream};
 use parking_lot::RwLock;
-use tokio::task::coop::consume_budget;
 
 use super::load::{Block, Loader, bytes_in};
 use super::scan::MemoryScanExec;
 use super::snapshot::Snapshot;
-use crate::exec::Batches;
+use crate::exec::{Batches, give_way};
 use crate::plan::StockNode;
 
 /// New rows join a partition's last block if it has fewer than this, so that many small inserts make few blocks.
@@ -145,7 +144,7 @@ impl Contents {
                 } else if !left.is_empty() {
                     blocks.push(Block::pack(&self.schema, &left)?);
                 }
-                consume_budget().await;
+                give_way().await;
             }
             partitions.push(blocks);
         }

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use arcweld::{BackendChoice, built_in_backends, counters};
 use arcweld_bench::Answer;
@@ -10,7 +12,7 @@ use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use datafusion::prelude::SessionContext;
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 
 use crate::support::{answer, check_compiled, compiled_answer, session, session_in};
 
@@ -71,6 +73,30 @@ async fn a_function_that_panics_fails_only_its_query() {
         assert!(error.contains("crash") && error.contains("on purpose"), "{error}");
         check_goes_on(&ctx, *backend).await;
     }
+}
+
+#[tokio::test]
+async fn a_query_of_slow_batches_can_be_dropped_after_each() {
+    let backend = built_in_backends()[0];
+    let options =
+        [("datafusion.execution.target_partitions", "1"), ("datafusion.execution.batch_size", "10")];
+    let (ctx, calls) = (session(backend, &options), Arc::new(AtomicUsize::new(0)));
+    let counted = calls.clone();
+    let slow = Arc::new(move |arguments: &[ColumnarValue]| {
+        counted.fetch_add(1, Ordering::Relaxed);
+        std::thread::sleep(Duration::from_millis(10));
+        Ok(arguments[0].clone())
+    });
+    ctx.register_udf(create_udf("slow", vec![DataType::Int64], DataType::Int64, Volatility::Volatile, slow));
+    let running = ctx.sql("SELECT sum(slow(value)) FROM range(10000)").await.unwrap();
+    let mut rows = running.execute_stream().await.unwrap();
+    while calls.load(Ordering::Relaxed) == 0 {
+        tokio::task::yield_now().await;
+        assert!(rows.try_next().now_or_never().is_none());
+    }
+    drop(rows);
+    assert_eq!(calls.load(Ordering::Relaxed), 1);
+    assert_eq!((counters(&ctx).batches(backend), counters(&ctx).batches_stock), (1, 0));
 }
 
 #[tokio::test]

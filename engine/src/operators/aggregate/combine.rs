@@ -8,7 +8,6 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
 use super::disk::Disk;
@@ -16,7 +15,9 @@ use super::fill::{Advance, Filler};
 use super::finish::{Backlog, Finisher, Part};
 use super::groups::{Groups, PARTITIONS};
 use super::{Aggregate, Pace, Scope};
-use crate::exec::{Batches, Instance, Producer, batch_of, deferred, in_parallel, is_bounded, run_stock};
+use crate::exec::{
+    Batches, Instance, Producer, batch_of, deferred, give_way, in_parallel, is_bounded, run_stock,
+};
 use crate::expr::to_datafusion_error;
 
 /// Smaller states are combined on one thread.
@@ -116,14 +117,14 @@ async fn settle(filler: Filler, disk: Arc<Disk>) -> Result<Groups> {
     if !groups.instance.as_ref().is_some_and(|instance| instance.runs(&variant)) {
         while let Some(partials) = groups.drain()? {
             groups.hold(partials)?;
-            consume_budget().await;
+            give_way().await;
         }
         groups.instance = Some(Instance::new(&variant)?);
     }
     for partials in groups.take_partials() {
         groups.absorb(&partials)?;
         groups.make_room(&disk).await?;
-        consume_budget().await;
+        give_way().await;
     }
     Ok(groups)
 }

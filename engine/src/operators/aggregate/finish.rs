@@ -11,12 +11,11 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
 use super::disk::{Disk, Spilled};
 use super::groups::{Groups, bytes_of};
-use crate::exec::Producer;
+use crate::exec::{Producer, give_way};
 
 /// A file whose groups do not fit in memory is parted into this many.
 const FILES_OF_A_FILE: usize = 8;
@@ -115,7 +114,7 @@ impl Finisher {
 impl Producer for Finisher {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
-            consume_budget().await;
+            give_way().await;
             if let Some(partials) = self.drain()? {
                 let finish = self.groups.sink.finish.as_ref();
                 return finish.map_or(Ok(partials.clone()), |finish| finish.apply(&partials)).map(Some);

@@ -11,11 +11,10 @@ use datafusion::arrow::compute::FilterBuilder;
 use datafusion::arrow::datatypes::{FieldRef, SchemaRef, UInt32Type};
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, future, stream};
-use tokio::task::coop::consume_budget;
 
 use super::rows::Chunk;
 use super::{BuildRows, Evaluate, Origin};
-use crate::exec::{Batches, Eventually, batch_of, deferred, in_parallel};
+use crate::exec::{Batches, Eventually, batch_of, deferred, give_way, in_parallel};
 
 /// Which build rows come out. The probe's last column is the number of the row that it matched.
 pub enum Kept {
@@ -127,7 +126,7 @@ impl Matches {
     fn kept_rows(self: Arc<Self>, first: usize, step: usize) -> Batches {
         let chunks = stream::iter((first..self.rows.chunks.len()).step_by(step));
         let batches = chunks.then(|chunk| async move {
-            consume_budget().await;
+            give_way().await;
             chunk
         });
         let batches = batches.map(move |chunk| self.kept_of(&self.rows.chunks[chunk]));

@@ -11,10 +11,9 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
-use tokio::task::coop::consume_budget;
 
 use super::Join;
-use crate::exec::{Batches, batch_of, in_parallel, is_bounded};
+use crate::exec::{Batches, batch_of, give_way, in_parallel, is_bounded};
 
 /// The type of a build row's position among all of them.
 pub const ROW_NUMBER: DataType = DataType::UInt32;
@@ -55,7 +54,7 @@ impl BuildRows {
                         let keys = join.keys.iter().map(|key| (key.build)(&batch)).collect::<Result<_>>()?;
                         chunks.push(Chunk { batch, keys });
                     }
-                    consume_budget().await;
+                    give_way().await;
                 }
                 Ok(chunks)
             }

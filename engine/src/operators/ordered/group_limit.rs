@@ -13,13 +13,12 @@ use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::TryStreamExt;
-use tokio::task::coop::consume_budget;
 
 use super::held::{Held, argument, type_in};
 use super::window::Ranking;
 use super::{SortKey, narrowed};
 use crate::columns::to_array;
-use crate::exec::{Batches, Kernels, Merge, Producer, Times, Variables};
+use crate::exec::{Batches, Kernels, Merge, Producer, Times, Variables, give_way};
 use crate::expr::{order_key, to_datafusion_error};
 
 /// Rows are compared with those in the same round, which ends when they take this much memory.
@@ -153,7 +152,7 @@ impl GroupLimit {
             if memory.try_resize(state.bytes()).is_err() {
                 return Ok(None);
             }
-            consume_budget().await;
+            give_way().await;
         }
         let bests = state.freeze().map_err(to_datafusion_error)?;
         let keep = kernels.each_row(&types, &bests_type, |row| self.write_kept(row, &schema))?;
@@ -164,7 +163,7 @@ impl GroupLimit {
             if let Some(positions) = keep.write(batch.num_rows(), &arguments).await?.first() {
                 kept.push(take_record_batch(batch, &to_array(positions, &DataType::UInt32)?)?);
             }
-            consume_budget().await;
+            give_way().await;
         }
         Ok(Some(kept))
     }
@@ -220,7 +219,7 @@ impl Producer for Rounds {
             if has_room != Some(true) || !self.is_useful {
                 self.finish_round().await?;
             }
-            consume_budget().await;
+            give_way().await;
         }
     }
 }

@@ -17,13 +17,12 @@ use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::sorts::streaming_merge::{SortedSpillFile, StreamingMergeBuilder};
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::task::coop::consume_budget;
 
 pub use self::cutoff::{Cutoff, TopK};
 use self::run::Run;
 use super::held::Held;
 use super::{SortKey, all_narrowed};
-use crate::exec::{Batches, Kernels, batch_of, deferred, in_parallel, is_bounded, run_stock};
+use crate::exec::{Batches, Kernels, batch_of, deferred, give_way, in_parallel, is_bounded, run_stock};
 use crate::plan::StockNode;
 
 /// The workers hold at most one part in this many of a bounded pool, which leaves room for merges and for the
@@ -138,7 +137,7 @@ impl Collector {
             if !has_room {
                 self.spill().await?;
             }
-            consume_budget().await;
+            give_way().await;
         }
         Ok(self)
     }

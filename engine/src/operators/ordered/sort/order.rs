@@ -9,12 +9,11 @@ use std::sync::Arc;
 use arcweld_ir::{BinaryOp, Column, Param, Scalar, Type, Value, build};
 use datafusion::common::Result;
 use futures::TryStreamExt;
-use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
 use super::run::Run;
 use super::words::Packer;
-use crate::exec::{Kernel, Kernels, in_order, in_parallel};
+use crate::exec::{Kernel, Kernels, give_way, in_order, in_parallel};
 use crate::operators::ordered::SortKey;
 
 /// A bucket has about this many batches' worth of rows, unless that would make too many.
@@ -115,7 +114,7 @@ async fn deal(
         targets.extend(as_words(&first).iter().map(|word| limits.partition_point(|limit| limit <= word)));
         as_words(&first).iter().zip(&targets).for_each(|(word, target)| buckets[*target].push(*word));
         later_words.push(words);
-        consume_budget().await;
+        give_way().await;
     }
     Ok(Dealt { buckets, later_words })
 }
@@ -150,7 +149,7 @@ impl Sorter {
                 }
                 self.find_ties(&words, tie, &mut ties);
             }
-            consume_budget().await;
+            give_way().await;
         }
         if !self.is_exact {
             let tied: Vec<u64> = ties.iter().flat_map(|tie| &words[tie.clone()]).copied().collect();

@@ -13,10 +13,9 @@ use arcweld_ir::{
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
-use tokio::task::coop::consume_budget;
 
 use super::run::Run;
-use crate::exec::{Kernel, Kernels, Merge, Times, in_parallel};
+use crate::exec::{Kernel, Kernels, Merge, Times, give_way, in_parallel};
 use crate::expr::{order_key, to_datafusion_error};
 use crate::operators::ordered::SortKey;
 use crate::operators::ordered::held::{argument, type_in};
@@ -162,7 +161,7 @@ impl Survey<'_> {
                     let columns =
                         arguments(&readers, readers.iter().map(|reader| batch.column(reader.key.column)))?;
                     kernel.fill(&mut state, batch.num_rows(), &columns).await?;
-                    consume_budget().await;
+                    give_way().await;
                 }
                 Ok(state)
             }

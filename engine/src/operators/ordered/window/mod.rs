@@ -12,13 +12,12 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::task::coop::consume_budget;
 
 use self::frames::Frames;
 pub use self::running::{Reach, Running, Total};
 use super::all_narrowed;
 use super::held::Held;
-use crate::exec::{Batches, Kernels, Producer, batch_of, run_stock};
+use crate::exec::{Batches, Kernels, Producer, batch_of, give_way, run_stock};
 use crate::plan::StockNode;
 
 /// A chunk ends at the first end of a partition after this many batches' worth of rows.
@@ -176,7 +175,7 @@ impl Chunks {
 impl Producer for Chunks {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
-            consume_budget().await;
+            give_way().await;
             if let Some(batch) = self.done.pop_front() {
                 return Ok(Some(batch));
             }
