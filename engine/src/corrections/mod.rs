@@ -13,6 +13,7 @@ mod offsets;
 mod opaque;
 mod rewrite;
 mod wide_sum;
+mod zeros;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ use self::dynamic_filters::UnambiguousPushdown;
 use self::grouping_sets::MixSets;
 pub use self::opaque::OpaqueExec;
 use self::rewrite::{Prepared, Step};
+pub use self::zeros::{pruning_filter, tell_zeros_apart};
 use crate::rules::{replace_physical, wrap_logical};
 
 /// Corrects a coerced expression that is not part of a plan.

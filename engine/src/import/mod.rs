@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use arcweld_ir::with_stack;
 use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_expr_common::physical_expr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -25,11 +25,12 @@ use datafusion::physical_plan::{
 pub use self::aggregate::{ExpandDistinct, Family};
 use self::pipeline::Draft;
 use self::routing::{Routing, is_by_lost_column};
-use crate::Settings;
+use crate::corrections::tell_zeros_apart;
 use crate::exec::{ArcweldExec, FallbackExec, SharedExec};
 use crate::expr::Unsupported;
 use crate::parquet::with_own_scans;
 use crate::plan::{Source, Stage, StockNode};
+use crate::{BackendChoice, Settings};
 
 /// The physical optimizer rule that replaces operators with [`ArcweldExec`]. It must run last.
 #[derive(Debug, Default)]
@@ -38,8 +39,11 @@ pub struct CutStages;
 impl PhysicalOptimizerRule for CutStages {
     fn optimize(&self, plan: StockNode, config: &ConfigOptions) -> Result<StockNode> {
         let settings = Settings::of(config);
-        if !settings.backend.compiles()? {
+        if settings.backend == BackendChoice::Off {
             return Ok(plan);
+        }
+        if !settings.backend.compiles()? {
+            return plan.transform_up(|node| tell_zeros_apart(node).map(Transformed::yes)).data();
         }
         let scanning = if settings.decode_parquet { with_own_scans(&plan)? } else { plan.clone() };
         let staged = cut(&repeats::share_repeats(ordered::limit_groups(scanning)?)?, Routing::Free)?;
@@ -71,7 +75,8 @@ fn cut(plan: &StockNode, routing: Routing) -> Result<StockNode> {
         Ok(Some(draft)) => fuse(plan, draft, routing),
         Ok(None) => cut_children(plan, routing),
         Err(Unsupported(reason)) => {
-            Ok(Arc::new(FallbackExec { operator: cut_children(plan, routing)?, reason }) as _)
+            let operator = tell_zeros_apart(cut_children(plan, routing)?)?;
+            Ok(Arc::new(FallbackExec { operator, reason }) as _)
         }
     })
 }

@@ -85,6 +85,25 @@ async fn plans_that_were_right_are_unchanged() {
     }
 }
 
+#[tokio::test]
+async fn a_top_k_tells_the_zeros_apart_whatever_runs_it() {
+    let zeros =
+        "SELECT value AS id, CASE WHEN value < 300 THEN 0e0 ELSE '-0'::DOUBLE END AS x FROM range(302)";
+    for (backend, partitions) in [(BackendChoice::Auto, "1"), (built_in_backends()[0], "2")] {
+        let options = [
+            ("datafusion.execution.batch_size", "50"),
+            ("datafusion.execution.target_partitions", partitions),
+        ];
+        let ctx = session(backend, &options);
+        let expected = text(&ctx, "SELECT * FROM (VALUES (300), (301), (0)) t(id)").await;
+        // A list as a key, or a key that the input is sorted by, leaves the sort to DataFusion.
+        for keys in ["x, id", "x, [id]", "[id < 0], -x::REAL DESC, id", "id / 400, x, id"] {
+            let sql = format!("SELECT id FROM ({zeros}) ORDER BY {keys} LIMIT 3");
+            assert_eq!(text(&ctx, &sql).await, expected, "{sql}");
+        }
+    }
+}
+
 #[test]
 fn a_lone_expression_is_corrected_too() {
     let column = |values: [i32; 3]| Arc::new(Int32Array::from_iter_values(values)) as ArrayRef;

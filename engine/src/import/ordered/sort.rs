@@ -1,17 +1,17 @@
 //! Imports a sort, with the merge above it or the coalescing below it.
 
-use std::any::Any;
 use std::sync::Arc;
 
-use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
+use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::{Widened, draft, refuse, unsupported};
+use crate::corrections::{pruning_filter, tell_zeros_apart};
 use crate::expr::{SqlExpr, Unsupported};
 use crate::import::pipeline::Draft;
 use crate::operators::ordered::{Sort, SortKey, Task, TopK};
@@ -89,10 +89,6 @@ fn fuse(sort: &SortExec, planned: &SortExec, replaced: Vec<StockNode>) -> Result
         return refuse("it has no keys");
     };
     let top_k = root.fetch().map(|fetch| {
-        let filter = planned.dynamic_expressions_produced().pop();
-        let filter = filter.and_then(|filter| {
-            (filter as Arc<dyn Any + Send + Sync>).downcast::<DynamicFilterPhysicalExpr>().ok()
-        });
         Arc::new(TopK {
             fetch,
             keys: keys.clone(),
@@ -100,11 +96,12 @@ fn fuse(sort: &SortExec, planned: &SortExec, replaced: Vec<StockNode>) -> Result
                 .iter()
                 .map(|key| SqlExpr::column(key.column, field(key).data_type().clone()))
                 .collect(),
-            pruning: filter.map(|filter| (filter, planned.expr().first().expr.clone())),
+            pruning: pruning_filter(planned).map(|filter| (filter, planned.expr().first().expr.clone())),
         })
     });
     let is_merged = root.output_partitioning().partition_count() == 1;
-    let sort =
-        Sort { keys, ordering, top_k, is_merged, rows_schema, schema: root.schema(), twin: replaced.clone() };
+    let twin =
+        replaced.iter().cloned().map(tell_zeros_apart).collect::<Result<_, _>>().map_err(unsupported)?;
+    let sort = Sort { keys, ordering, top_k, is_merged, rows_schema, schema: root.schema(), twin };
     draft(&replaced, &rows, Task::Sort(Arc::new(sort)))
 }

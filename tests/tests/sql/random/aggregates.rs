@@ -117,7 +117,10 @@ impl Generator {
                 let keys = self.some_of(scope, 2);
                 format!("ORDER BY {}", self.sort_keys(&keys))
             }
-            _ => format!("ORDER BY {}", self.total_order(scope)),
+            _ => {
+                let keys = self.total_keys(scope);
+                format!("ORDER BY {}", self.sort_keys(&keys))
+            }
         };
         window += &order;
         if shape == "top of each group" {

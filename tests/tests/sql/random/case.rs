@@ -120,7 +120,8 @@ impl Case {
     async fn stock(&self, settings: &[String], memory_kib: Option<usize>) -> Result<Answer> {
         let prelude = [settings, &self.tables, &limit(memory_kib)].concat();
         // Stock drops the sort under an offset that has no limit.
-        let query = self.query.replace("OFFSET 3", "LIMIT 1000000000 OFFSET 3");
+        let query =
+            self.query.replace("OFFSET 3", "LIMIT 1000000000 OFFSET 3").replace("/*", "").replace("*/", "");
         Ok(run(session(BackendChoice::Off, &[]), prelude, query).await?.answer)
     }
 

@@ -131,14 +131,23 @@ impl Generator {
         keys.collect::<Vec<_>>().join(", ")
     }
 
-    /// Sort keys under which only equal rows tie.
-    pub fn total_order(&mut self, scope: &[Value]) -> String {
+    /// Keys under which only equal rows tie.
+    pub fn total_keys(&mut self, scope: &[Value]) -> Vec<Value> {
         let mut keys = self.several(1, 3, |this| this.dice.pick(scope));
         match scope.iter().find(|column| column.is_unique) {
             Some(unique) => keys.push(unique.clone()),
             None => keys.extend_from_slice(scope),
         }
-        self.sort_keys(&distinct(keys))
+        distinct(keys)
+    }
+
+    /// An order for a limit. Its comments hold keys for stock alone, whose top-k takes one zero for the other.
+    pub fn total_order(&mut self, scope: &[Value]) -> String {
+        let keys = self.total_keys(scope).into_iter().map(|key| match (key.family, self.sort_keys(&[key])) {
+            (Family::OddFloat, key) => format!("{key} /*, 1 / {key} */"),
+            (_, key) => key,
+        });
+        keys.collect::<Vec<_>>().join(", ")
     }
 }
 
