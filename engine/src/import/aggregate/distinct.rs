@@ -12,12 +12,12 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, Result, ScalarValue};
 use datafusion::functions_aggregate::min_max::max_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, GroupingSet};
 use datafusion::logical_expr::{
-    Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, cast, ident, lit, when,
+    Aggregate, Case, Expr, ExprSchemable, LogicalPlan, Projection, cast, ident, lit, try_cast, when,
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -94,6 +94,20 @@ impl Inputs {
         ident(name)
     }
 
+    /// DataFusion refuses to aggregate a column that its logical plan alone knows not to be NULL, as it may of a
+    /// `CASE`. A `TRY_CAST` to the same type hides that, and computes nothing.
+    fn project(self, input: &Arc<LogicalPlan>) -> Result<LogicalPlan> {
+        let hide = |part: Expr| match &part {
+            Expr::Case(Case { else_expr: Some(_), .. }) => {
+                let own = part.get_type(input.schema())?;
+                Ok(Transformed::new(try_cast(part, own), true, TreeNodeRecursion::Jump))
+            }
+            _ => Ok(Transformed::no(part)),
+        };
+        let columns = self.0.into_iter().map(|column| column.transform_down(hide).data());
+        Ok(LogicalPlan::Projection(Projection::try_new(columns.collect::<Result<_>>()?, input.clone())?))
+    }
+
     /// The keys that tell the values of a distinct argument apart. The first is the argument.
     fn add_distinct(&mut self, argument: &Expr, schema: &DFSchema) -> Result<Vec<Expr>> {
         let mut keys = vec![self.add(argument.clone())];
@@ -144,7 +158,7 @@ fn expand(aggregate: &Aggregate, calls: &[AggregateFunction]) -> Result<Option<L
     } else {
         vec![Expr::GroupingSet(GroupingSet::GroupingSets(sets))]
     };
-    let inputs = LogicalPlan::Projection(Projection::try_new(inputs.0, aggregate.input.clone())?);
+    let inputs = inputs.project(&aggregate.input)?;
     let first = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(inputs), groups, plain)?);
 
     let mut measures = Vec::new();
