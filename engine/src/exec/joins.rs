@@ -33,12 +33,14 @@ type Rows = Eventually<Arc<BuildRows>>;
 pub struct JoinSizes {
     /// The rows of all build sides.
     pub build_rows: usize,
+    /// Those of the joins that [search](Join::searches).
+    pub searched_rows: usize,
     /// The pairs that a source row makes in the joins that have no keys.
     pub fan_out: usize,
 }
 
 impl JoinSizes {
-    const NONE: JoinSizes = JoinSizes { build_rows: 0, fan_out: 1 };
+    const NONE: JoinSizes = JoinSizes { build_rows: 0, searched_rows: 0, fan_out: 1 };
 }
 
 /// Work on several build sides at once fills the cores while one of them is on a single thread. It takes more memory.
@@ -70,6 +72,9 @@ async fn collect_all(
             return Ok(None);
         }
         sizes.build_rows += len;
+        if placed.join.searches() {
+            sizes.searched_rows += len;
+        }
         if placed.join.keys.is_empty() {
             sizes.fan_out = sizes.fan_out.saturating_mul(len.max(1));
         }

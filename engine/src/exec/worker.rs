@@ -10,7 +10,6 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use parking_lot::Mutex;
-use tokio::task::yield_now;
 
 use super::joins::{BuildSides, JoinSizes};
 use super::morsels::Morsels;
@@ -22,7 +21,7 @@ use crate::expr::to_datafusion_error;
 use crate::operators::Sink;
 
 /// A step of a join pauses after about this many iterations of its inner loops, so that its task can be stopped.
-const STEP_ITERATIONS: usize = 1 << 16;
+const STEP_ITERATIONS: usize = 1 << 18;
 
 /// What a worker has for its sink next.
 pub enum Work<S: Sink> {
@@ -128,7 +127,7 @@ impl<S: Sink> Worker<S> {
     /// The next work, in the order of the source's batches.
     pub async fn next(&mut self) -> Result<Option<Work<S>>> {
         if self.paused.is_some() {
-            yield_now().await;
+            give_way().await;
             return Ok(self.paused.take().map(Work::Compiled));
         }
         if let (None, Some(twin)) = (self.joins, &self.twin) {
@@ -213,7 +212,7 @@ impl<S: Sink> Worker<S> {
         // A step that goes on in the middle of a row may first search all of that row's candidates again.
         StepLimits {
             output_rows,
-            inner_iterations: STEP_ITERATIONS + 2 * joins.build_rows,
+            inner_iterations: STEP_ITERATIONS + 2 * joins.searched_rows,
             ..StepLimits::NONE
         }
     }

@@ -99,6 +99,11 @@ impl Join {
         matches!(self.kind, Kind::Inner | Kind::Semi)
     }
 
+    /// Whether a row goes through its candidates, with no pause, to learn if any is a match.
+    pub fn searches(&self) -> bool {
+        self.kind != Kind::Inner && self.residual.is_some()
+    }
+
     /// The origins of the `wanted` output columns, and of those that the residual reads.
     fn origins(&self, wanted: &Columns) -> Vec<Origin> {
         let tested = self.residual.iter().flat_map(|residual| {
