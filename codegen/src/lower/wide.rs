@@ -95,16 +95,25 @@ impl Lowering<'_> {
                 self.mul(self.resize_signed(Lane::I128, a_low), self.resize_signed(Lane::I128, b_low)),
             ),
         };
-        let is_wide = self.any_is_wide(&[a, b]);
-        let of_any = || self.rarely(self.under_guard(is_wide), in_full, of_words);
-        if self.ty(a_low).lanes < 16 {
+        let of_any = || self.rarely(self.under_guard(self.any_is_wide(&[a, b])), in_full, of_words);
+        let lanes = self.ty(a_low).lanes;
+        if lanes == 1 {
             return of_any();
+        } else if lanes < 16 {
+            // Most decimals are small and not negative, and then one instruction multiplies them.
+            let excess = self.or(self.or(a.pair().1, b.pair().1), self.ushr(self.or(a_low, b_low), 32));
+            let of_halves = || {
+                let product = self.mul(self.and(a_low, u32::MAX), self.and(b_low, u32::MAX));
+                Val::Pair(product, self.like(product, 0))
+            };
+            return self.either(self.any(self.under_guard(self.ne(excess, 0))), of_any, of_halves);
         }
         // Registers this wide multiply words and convert them to floats, which show that a product fits a word.
         let [a_float, b_float] =
             [a_low, b_low].map(|word| self.convert(Conversion::SignedToFloat, Lane::F64, word));
         let magnitude = self.and(self.bitcast(self.binary(Binary::FMul, a_float, b_float)), i64::MAX);
-        let may_not_fit = self.or(is_wide, self.ule(2f64.powi(62).to_bits() as i64, magnitude));
+        let may_not_fit =
+            self.or(self.any_is_wide(&[a, b]), self.ule(2f64.powi(62).to_bits() as i64, magnitude));
         self.rarely(self.under_guard(may_not_fit), of_any, || self.sign_extended(self.mul(a_low, b_low)))
     }
 

@@ -133,6 +133,9 @@ impl Leaves<'_> {
                     limbs: None,
                 };
             }
+            Fold::Min | Fold::Max if data_type.is_decimal() => {
+                (self.leaf(or_identity(word_if_narrow(&argument), op), op), None)
+            }
             Fold::Min | Fold::Max => {
                 (self.leaf(or_identity(order_key(argument.expr.clone(), data_type), op), op), None)
             }
@@ -206,6 +209,16 @@ impl Leaves<'_> {
             self.merged.push((value, op));
             self.merged.len() - 1
         })
+    }
+}
+
+/// Vectors compare words far quicker than `i128`s.
+fn word_if_narrow(decimal: &Operand) -> Expr {
+    let narrow = decimal.narrowest();
+    if narrow.ty().scalar().is_some_and(|scalar| scalar.always_fits(Scalar::I64)) {
+        narrow.cast(CastMode::Wrapping, Scalar::I64)
+    } else {
+        decimal.expr.clone()
     }
 }
 

@@ -46,6 +46,7 @@ impl Aggregate {
         for ((accumulator, place), data_type) in self.accumulators.iter().zip(&layout.places).zip(types) {
             let mut column = match accumulator.fold {
                 Fold::Sum if data_type.is_decimal() => decimal_sums(leaves, place, data_type)?,
+                Fold::Min | Fold::Max if data_type.is_decimal() => integers(&leaves[place.value], data_type)?,
                 Fold::Min | Fold::Max => flip_negatives(to_array(&leaves[place.value], data_type)?),
                 Fold::Count | Fold::Sum | Fold::And | Fold::Or | Fold::Xor => {
                     to_array(&leaves[place.value], data_type)?
@@ -82,15 +83,16 @@ impl Aggregate {
         let (keys, accumulators) = partials.columns().split_at(self.key_count());
         let mut leaves: Vec<Option<ArrayRef>> = vec![None; layout.leaves.len()];
         for ((accumulator, place), column) in self.accumulators.iter().zip(&layout.places).zip(accumulators) {
+            let leaf_type = || layout.leaves[place.value].0.scalar().map_or(WIDE_LEAF, integer_type);
             leaves[place.value] = Some(match accumulator.fold {
                 Fold::Sum if column.data_type().is_decimal() => {
                     let sums = decimal::widen(column)?;
                     if let Some(carry) = place.carry {
                         leaves[carry] = Some(low_halves(&sums, |sum| sum >> 64u8));
                     }
-                    let leaf = layout.leaves[place.value].0.scalar().unwrap_or(Scalar::I128);
-                    convert(&low_halves(&sums, |sum| sum), &integer_type(leaf))?
+                    convert(&low_halves(&sums, |sum| sum), &leaf_type())?
                 }
+                Fold::Min | Fold::Max if column.data_type().is_decimal() => convert(column, &leaf_type())?,
                 Fold::Min | Fold::Max => flip_negatives(column.clone()),
                 Fold::Count | Fold::Sum | Fold::And | Fold::Or | Fold::Xor => column.clone(),
                 Fold::Mean { count } => {
@@ -151,16 +153,19 @@ fn set_limbs(leaves: &mut [Option<ArrayRef>], place: &Place, terms: impl Iterato
     }
 }
 
+/// A leaf's integers, as values of a type that is carried in integers of any width.
+fn integers(leaf: &Column<'_>, data_type: &DataType) -> Result<ArrayRef> {
+    let stored = leaf.ty().element().scalar().map_or(WIDE_LEAF, integer_type);
+    convert(&to_array(leaf, &stored)?, data_type)
+}
+
 fn decimal_sums(leaves: &[Column<'_>], place: &Place, data_type: &DataType) -> Result<ArrayRef> {
-    let read = |leaf: usize, as_type: &DataType| {
-        let stored = leaves[leaf].ty().element().scalar().map_or(WIDE_LEAF, integer_type);
-        convert(&to_array(&leaves[leaf], &stored)?, as_type)
-    };
     if place.carry.is_none() && matches!(data_type, DataType::Decimal128(..)) {
-        return read(place.value, data_type);
+        return integers(&leaves[place.value], data_type);
     }
-    let numbers =
-        |leaf| read(leaf, &WIDE_LEAF).map(|numbers| numbers.as_primitive::<Decimal128Type>().clone());
+    let numbers = |leaf: usize| {
+        integers(&leaves[leaf], &WIDE_LEAF).map(|numbers| numbers.as_primitive::<Decimal128Type>().clone())
+    };
     let sums: Decimal256Array = match place.carry {
         Some(carry) => binary(&numbers(place.value)?, &numbers(carry)?, decimal::from_carry)?,
         None => numbers(place.value)?.unary(i256::from_i128),

@@ -27,7 +27,7 @@ async fn the_code_for_a_packed_table_is_narrow() {
 }
 
 const QUERIES: &[&str] = &[
-    "SELECT sum(m * (1 - r)), max(m + m), avg(m) FROM t",
+    "SELECT sum(m * (1 - r)), max(m + m), min(m * r), avg(m) FROM t",
     "SELECT m - r, id % 2, sum(m * r) FROM t GROUP BY 1, 2",
     "SELECT id, m * r FROM t",
 ];
