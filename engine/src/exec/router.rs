@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::joins::{BuildSides, JoinSizes};
 use super::profile::Profile;
 use super::screen::{Screen, Tests};
-use super::{Assumptions, Eventually, Kernels};
+use super::{Assumptions, Eventually, Kernels, is_bounded};
 use crate::backends::native_backends;
 use crate::emit::{RowCounts, calls_row_by_row, emit};
 use crate::operators::Sink;
@@ -100,7 +100,10 @@ impl<S: Sink> Router<S> {
         profile: &Arc<Mutex<Profile>>,
         counts: RowCounts,
     ) -> Result<Router<S>> {
-        let settings = Settings::of(context.session_config().options());
+        let mut settings = Settings::of(context.session_config().options());
+        if sink.needs_code_to_fit() && is_bounded(context) {
+            (settings.compile_threshold, settings.force_switch_batches) = (0, 0);
+        }
         let cost =
             pipeline.expressions().iter().map(|expr| expr.cost() as usize).sum::<usize>() + sink.cost();
         let cost = cost + pipeline.joins.len() * PROBE_COST;

@@ -60,6 +60,11 @@ pub trait Sink: Send + Sync + Sized + 'static {
     /// Roughly its own work for one row, where an addition is 1.
     fn cost(&self) -> usize;
 
+    /// Whether its stock twin may run out of memory where the operator that was planned would spill.
+    fn needs_code_to_fit(&self) -> bool {
+        false
+    }
+
     /// Writes its code, and gives its builder and the item to merge.
     fn consume(&self, body: &mut Body, row: &Row) -> (Builder, Expr, Self::Layout);
 

@@ -42,7 +42,13 @@ pub fn open(sink: &Arc<Aggregate>, fillers: Vec<Filler>, partitions: usize) -> V
         let files = (FILES * fillers.len() / fillers[0].worker.count()).max(FILES / 8);
         let disk = Arc::new(Disk::new(&sink, &context, files, 0));
         let fillers = in_parallel(fillers.into_iter().map(|filler| fill(filler, disk.clone()))).await?;
-        if disk.is_empty() && fillers.iter().all(|filler| filler.groups.instance.is_none()) {
+        // A stock table of no groups may already take more than a pool has.
+        let needs_own_table =
+            is_bounded(&context) && sink.key_count() > 0 && fillers[0].worker.last_variant().is_ok();
+        if disk.is_empty()
+            && !needs_own_table
+            && fillers.iter().all(|filler| filler.groups.instance.is_none())
+        {
             let partials = fillers.into_iter().map(|filler| into_partials(filler.groups)).collect();
             return finish_on_stock(&sink, partials, partitions, &context);
         }

@@ -169,6 +169,11 @@ impl Sink for Aggregate {
         sets * (self.key_count() * KEY_COST + self.accumulators.len() * per_accumulator)
     }
 
+    fn needs_code_to_fit(&self) -> bool {
+        // A stock partial aggregate of sorted rows can let go of no group until its run ends.
+        self.pace == Pace::InOrder && self.finish.is_some()
+    }
+
     fn consume(&self, body: &mut Body, row: &Row) -> (Builder, Expr, Layout) {
         layout::emit(self, body, row)
     }

@@ -78,6 +78,33 @@ async fn a_file_that_does_not_fit_is_parted_again() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn few_groups_fit_where_an_empty_stock_table_would_not() {
+    for (backend, rows) in [(built_in_backends()[0], 0), (BackendChoice::Auto, 0), (BackendChoice::Auto, 9)] {
+        let sql = format!(
+            "SELECT count(DISTINCT k), count(*)
+             FROM (SELECT arrow_cast((value / 3)::TEXT, 'Dictionary(Int32, Utf8)') AS k FROM range(9) WHERE value + 1 <= {rows})"
+        );
+        let ctx = session_in(runtime(Arc::new(GreedyMemoryPool::new(64 << 10))), backend, &[]);
+        assert!(
+            answer(&ctx, &sql).await.batches == answer(&session(BackendChoice::Off, &[]), &sql).await.batches
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_few_sorted_rows_fit_where_a_stock_partial_aggregate_would_not() {
+    let sql = "SELECT count(*), sum(c) FROM (SELECT count(*) AS c
+               FROM (SELECT value, arrow_cast(repeat('x', value % 20), 'Utf8View') AS s FROM range(300)) GROUP BY value, s)";
+    let options =
+        [("datafusion.execution.target_partitions", "1"), ("datafusion.execution.batch_size", "64")];
+    let limited = |backend| session_in(runtime(Arc::new(GreedyMemoryPool::new(64 << 10))), backend, &options);
+    let expected = answer(&limited(BackendChoice::Off), sql).await;
+    if !native_backends().is_empty() {
+        check_compiled(&limited(BackendChoice::Auto), BackendChoice::Auto, sql, &expected).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn without_a_disk_a_full_pool_is_an_error() {
     let no_disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(1 << 20, 1.0).with_disk_manager_builder(no_disk);

@@ -68,6 +68,17 @@ async fn rows_that_do_not_fit_are_spilled() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn the_merges_of_many_partitions_leave_room_for_each_other() {
+    let sql = "SELECT count(*), sum(a.value * b.value) FROM range(2500) a
+               JOIN (SELECT value * 7919 % 2503 AS value FROM range(2500)) b ON a.value * 31 % 2503 = b.value";
+    let pool: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(128 << 10));
+    let ctx = limited(&pool, DiskManagerMode::OsTmpDirectory, built_in_backends()[0]);
+    answer(&ctx, "SET datafusion.execution.target_partitions = 7").await;
+    answer(&ctx, "SET datafusion.optimizer.prefer_hash_join = false").await;
+    assert_eq!(text(&ctx, sql).await, text(&session(BackendChoice::Off, &[]), sql).await);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn with_no_disk_a_sort_fits_where_stock_fits() {
     let sql = "SELECT value * 7919 % 20011 AS v FROM range(8000) ORDER BY v";
     let pool: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(LIMIT_BYTES));

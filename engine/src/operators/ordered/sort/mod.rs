@@ -11,7 +11,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::SpillManager;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, SpillMetrics};
@@ -31,6 +31,9 @@ const POOL_DIVISOR: usize = 2;
 
 /// A row's words, and the copy of its first that is made while its bucket is sorted.
 const ROW_BYTES: usize = 8 * (words::MOST_WORDS + 1);
+
+/// DataFusion's merge reserves this many times a file's largest batch, or half of that if it must.
+const MERGE_BATCHES: usize = 4;
 
 /// Fewer candidates for a top-k are ranked with no kernel: each time, their ranges would call for another.
 const TRIM_KERNEL_ROWS: usize = 1 << 16;
@@ -193,25 +196,37 @@ async fn finish(mut collectors: Vec<Collector>, threads: usize) -> Result<Batche
         let (batches, memory): (Vec<_>, Vec<MemoryReservation>) =
             collectors.iter_mut().map(|collector| collector.held.take()).unzip();
         let sorted = sort.sorted(batches.into_iter().flatten().collect(), &kernels, threads).await?;
-        // The closure owns the memory until the last batch is out.
-        let release = stream::iter(iter::from_fn(move || {
-            memory.iter().for_each(|memory| _ = memory.free());
-            None
-        }));
-        return Ok(sorted.chain(release).boxed());
+        return Ok(holding(sorted, memory));
     }
     let spill_rest = |mut collector: Collector| async move { collector.spill().await.map(|()| collector) };
     let mut collectors = in_parallel(collectors.into_iter().map(spill_rest)).await?;
+    let files: Vec<_> = collectors.iter_mut().flat_map(|each| each.spills.drain(..)).collect();
+    // A merge takes all the memory that it can get, which would leave none for the other partitions' merges.
+    let budget = collectors.iter().map(|each| each.held.budget_bytes).fold(0, usize::saturating_add);
+    let needs = || files.iter().map(|file| MERGE_BATCHES * file.max_record_batch_memory);
+    let (bytes, memory) =
+        (budget.min(needs().sum()).max(needs().max().unwrap_or(0)), collectors[0].held.memory.take());
+    memory.resize(bytes);
+    let share: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(bytes));
     let merge = StreamingMergeBuilder::new()
-        .with_sorted_spill_files(collectors.iter_mut().flat_map(|each| each.spills.drain(..)).collect())
+        .with_sorted_spill_files(files)
         .with_spill_manager(collectors[0].spill_manager())
-        .with_reservation(collectors[0].held.memory.take())
+        .with_reservation(MemoryConsumer::new("ArcweldSort").register(&share))
         .with_schema(sort.rows_schema.clone())
         .with_expressions(&sort.ordering)
         .with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0))
         .with_batch_size(kernels.context.session_config().batch_size())
         .with_fetch(sort.fetch());
-    Ok(merge.build()?.boxed())
+    Ok(holding(merge.build()?.boxed(), vec![memory]))
+}
+
+/// The batches, with memory that stays reserved until the last is out.
+fn holding(batches: Batches, memory: Vec<MemoryReservation>) -> Batches {
+    let release = stream::iter(iter::from_fn(move || {
+        memory.iter().for_each(|memory| _ = memory.free());
+        None
+    }));
+    batches.chain(release).boxed()
 }
 
 /// The batch with strings of its own, so that a few rows do not keep large buffers alive.
