@@ -8,7 +8,7 @@ use arcweld_codegen::perf_map::LoadedFunction;
 use arcweld_codegen::ssa::Module;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{self, ExternalName, LibCall};
-use cranelift_codegen::{CompiledCode, FinalizedRelocTarget};
+use cranelift_codegen::{CompiledCode, RelocTarget};
 use cranelift_jit::{ArenaMemoryProvider, BranchProtection, JITMemoryKind, JITMemoryProvider};
 
 /// A cache line, and more than Cranelift asks for a function or its constants.
@@ -42,7 +42,7 @@ impl Image {
         for relocation in code.buffer.relocs() {
             // Nothing is declared as near, so every reference is a whole address.
             let referent = match (relocation.kind, &relocation.target, relocation.addend) {
-                (Reloc::Abs8, FinalizedRelocTarget::ExternalName(name), 0) => resolve(name, function),
+                (Reloc::Abs8, RelocTarget::ExternalName(name), 0) => resolve(name, function),
                 _ => None,
             };
             let referent = referent.ok_or_else(|| format!("cannot link {relocation:?}"))?;

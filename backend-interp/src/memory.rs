@@ -33,8 +33,7 @@ impl Charge {
 
     pub(crate) fn grow(&mut self, bytes: usize) -> Result<(), RunError> {
         if let Some(left) = &self.budget.0 {
-            let taken =
-                left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes));
+            let taken = left.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes));
             taken.map_err(|_| ErrorKind::OutOfMemory)?;
         }
         self.bytes += bytes;

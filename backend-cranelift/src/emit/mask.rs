@@ -37,7 +37,7 @@ impl Emitter<'_> {
         let pattern = self.ins().band_imm_u(bits, ALL_LANES);
         let offset = self.ins().imul_imm_u(pattern, size_of::<[i32; WORDS]>() as i64);
         let address = self.ins().iadd(table, offset);
-        let constant = MemFlagsData::trusted().with_readonly().with_can_move();
+        let constant = MemFlagsData::trusted().with_readonly(true).with_can_move(true);
         Held::build(lane.times(LANES), |half| {
             self.ins().load(vector_type(lane), constant, address, 16 * i32::from(half))
         })

@@ -38,7 +38,7 @@ impl Meter {
     fn charge(&self, bytes: usize) -> Result<()> {
         let within_limit =
             |used: usize| used.checked_add(bytes).filter(|&sum| sum <= self.limit_bytes.unwrap_or(sum));
-        match self.used_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, within_limit) {
+        match self.used_bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, within_limit) {
             Ok(_) => Ok(()),
             Err(used) => {
                 let detail = format!("{bytes} more bytes on top of {used} would pass the limit");
