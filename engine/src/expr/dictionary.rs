@@ -82,11 +82,7 @@ impl SqlExpr {
 
     /// The column of strings that it computes its value from, if it depends on nothing else.
     pub fn sole_strings(&self) -> Option<usize> {
-        if let Reads::Strings(column) = self.0.reads {
-            Some(column).filter(|_| self.cost() > 0)
-        } else {
-            None
-        }
+        if let Reads::Strings(column) = self.0.reads { (self.cost() > 0).then_some(column) } else { None }
     }
 
     /// The same expression. Where its [sole `column`](Self::sole_strings) has a dictionary, `evaluate` gives its

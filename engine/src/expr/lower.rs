@@ -58,7 +58,8 @@ impl Lowering {
                 branching::chain(*op, args.iter().map(|term| self.value(term, inputs).expr).collect()).into()
             }
             Form::Case => {
-                let conditions = args.chunks_exact(2).map(|arm| self.predicate(&arm[0], inputs)).collect();
+                let conditions =
+                    args.as_chunks().0.iter().map(|[when, _]| self.predicate(when, inputs)).collect();
                 let results = args.chunks(2).filter_map(<[_]>::last).map(|result| self.value(result, inputs));
                 branching::case(conditions, results.collect(), scope)
             }

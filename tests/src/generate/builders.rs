@@ -315,7 +315,7 @@ impl Generator {
             count @ 2.. if !self.dice.one_in(10) => (0..count).map(|at| element.clone().field(at)).collect(),
             _ => vec![element],
         };
-        let index = Some(index).filter(|_| self.dice.one_in(2));
+        let index = self.dice.one_in(2).then_some(index);
         self.loop_depth += 1;
         let body = self.with(index.into_iter().chain(row), |generator| body(generator, builders));
         self.loop_depth -= 1;

@@ -210,7 +210,7 @@ pub fn table(random: &mut Random, rows: usize) -> RecordBatch {
 fn with_null_entries(random: &mut Random, len: usize) -> ArrayRef {
     let entries: StringViewArray =
         [None, Some("ab")].into_iter().chain(TEXTS.iter().copied().map(Some)).collect();
-    let code = |_| Some(random.below(entries.len() - 4) as i8).filter(|_| random.below(8) > 0);
+    let code = |_| (random.below(8) > 0).then(|| random.below(entries.len() - 4) as i8);
     let codes: Int8Array = (0..len).map(code).collect();
     Arc::new(DictionaryArray::new(codes, Arc::new(entries)))
 }
