@@ -125,6 +125,14 @@ impl Case {
         Ok(run(session(BackendChoice::Off, &[]), prelude, query).await?.answer)
     }
 
+    /// Whether stock has no plan for the query as it is written.
+    async fn stock_refuses(&self) -> bool {
+        let prelude = [&self.settings[..], &self.tables].concat();
+        run(session(BackendChoice::Off, &[]), prelude, self.query.clone())
+            .await
+            .is_err_and(|error| is_refusal(&error))
+    }
+
     async fn arcweld(&self) -> Result<Outcome> {
         run(session(BackendChoice::Auto, &[]), self.prelude(), self.query.clone()).await
     }
@@ -138,6 +146,9 @@ impl Case {
             Ok(outcome) => outcome,
             Err(error) if is_out_of_memory(&error) && !self.lacks_memory_alone().await => {
                 return Verdict::Void("out of memory".to_owned());
+            }
+            Err(error) if is_refusal(&error) && self.stock_refuses().await => {
+                return Verdict::Void(error.to_string());
             }
             Err(error) => return Verdict::Differs(error.to_string()),
         };
@@ -167,6 +178,10 @@ impl Case {
         }
         true
     }
+}
+
+fn is_refusal(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::Plan(_))
 }
 
 fn is_out_of_memory(error: &DataFusionError) -> bool {
