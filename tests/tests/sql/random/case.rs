@@ -144,7 +144,10 @@ impl Case {
         };
         let Outcome { answer: actual, plan, before, after } = match self.arcweld().await {
             Ok(outcome) => outcome,
-            Err(error) if is_out_of_memory(&error) && !self.lacks_memory_alone().await => {
+            Err(error)
+                if is_out_of_memory(&error)
+                    && (self.holds_two_tables(&error) || !self.lacks_memory_alone().await) =>
+            {
                 return Verdict::Void("out of memory".to_owned());
             }
             Err(error) if is_refusal(&error) && self.stock_refuses().await => {
@@ -165,6 +168,12 @@ impl Case {
             return Verdict::Differs(format!("a pipeline was not compiled: {after:?}\n{plan}"));
         }
         Verdict::Agrees((after.batches(self.backend) > before.batches(self.backend)).then_some(plan))
+    }
+
+    /// Whether a stock join was built beside our table, as only forced switches of tier have it.
+    fn holds_two_tables(&self, error: &DataFusionError) -> bool {
+        self.tier.iter().any(|statement| statement.contains("force_switch_batches"))
+            && error.to_string().contains("failed for HashJoinInput")
     }
 
     /// What a query needs varies with the timing of its threads. So arcweld must keep failing, and stock must keep
