@@ -59,6 +59,10 @@ impl<'a> Machine<'a, '_> {
             (Op::Slice, [Datum::Vector(sequence), start, count]) => {
                 Datum::Vector(sequence.slice(part(sequence.len(), start, count)?))
             }
+            (Op::Word, [Datum::Str(bytes), at]) => {
+                let onward = position(at).ok().and_then(|at| bytes.get(at..)).unwrap_or_default();
+                Datum::scalar(u64::from_le_bytes(std::array::from_fn(|at| *onward.get(at).unwrap_or(&0))))
+            }
             (_, [Datum::Dict(table), key]) => probe(op, ty, table, key)?,
             (Op::ToVec, [Datum::Dict(table)]) => {
                 let pairs =

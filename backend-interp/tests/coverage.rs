@@ -36,7 +36,7 @@ variants!(builder_name, BUILDERS: Builder { Appender Batcher Merger DictMerger G
 variants!(type_name, TYPES: Type { Scalar Str Simd Opt Struct Vec Column Dict Builder Unknown });
 variants!(op_name, OPS: Op {
     Unary Binary Cast Select MakeStruct Field MakeVector Some None IsSome ValueOr Unwrap Assert Raise Len Lookup
-    OptLookup KeyExists Slice ToVec Broadcast Serialize Deserialize NewBuilder Merge Result Call
+    OptLookup KeyExists Slice Word ToVec Broadcast Serialize Deserialize NewBuilder Merge Result Call
 });
 
 fn debugged<T: Debug>(group: &str, items: &[T]) -> Vec<String> {

@@ -174,6 +174,9 @@ pub enum Op {
     /// `slice(x, start, count)`: up to `count` elements of a vector, column or string. Raises
     /// `index_out_of_bounds` if `start` is negative or past the length, or `count` is negative.
     Slice,
+    /// `word(string, at)`: the 8 bytes from `at` on, as a little-endian `u64`. Those past the end are zero, and
+    /// all are if `at` is negative.
+    Word,
     /// `tovec(dictionary)`: its `{key, value}` pairs, in order.
     ToVec,
     /// `broadcast(x)`: a `simd` with `x` in every lane.

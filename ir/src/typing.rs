@@ -270,6 +270,7 @@ pub(crate) fn apply(op: &Op, operands: &[&Type]) -> Typed {
         (Op::Slice, [x, Type::Scalar(Scalar::I64), Type::Scalar(Scalar::I64)]) if is_sequence(x) => {
             Some(Type::clone(x))
         }
+        (Op::Word, [Type::Str, Type::Scalar(Scalar::I64)]) => Some(Scalar::U64.into()),
         (Op::ToVec, [Type::Dict(key, value)]) => {
             Some(Type::vec(Type::record([Type::clone(key), Type::clone(value)])))
         }

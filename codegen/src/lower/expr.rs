@@ -222,6 +222,7 @@ impl Lowering<'_> {
             Op::MakeVector(element) => self.make_vector(element, vals),
             Op::Len => self.splat(self.len(types[0], &vals[0]), self.lanes.get()).into(),
             Op::Slice => self.slice(types[0], &vals[0], vals[1].one(), vals[2].one()),
+            Op::Word => self.string_word(&vals[0], vals[1].one()).into(),
             Op::Lookup | Op::OptLookup | Op::KeyExists if matches!(types[0], Type::Dict(..)) => {
                 self.dict_lookup(op, types[0], vals[0].one(), &vals[1])
             }

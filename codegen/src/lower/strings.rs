@@ -104,6 +104,24 @@ impl Lowering<'_> {
         )
     }
 
+    /// The eight bytes from `at` on, padded with zeros.
+    pub fn string_word(&self, string: &Val, at: Value) -> Value {
+        let ((head, tail), len) = (string.pair(), self.string_len(string));
+        let bits = |bytes| self.and(self.shl(bytes, 3), 63);
+        let from_memory = || {
+            // No load passes the end: the last whole word is shifted instead.
+            let start = self.umin(at, self.sub(len, 8));
+            self.ushr(self.load_word(self.add(tail, start), 0), bits(self.sub(at, start))).into()
+        };
+        let from_view = || {
+            let (low, high) = (self.or(self.ushr(head, 32), self.shl(tail, 32)), self.ushr(tail, 32));
+            let carried = self.shl(self.shl(high, 1), self.sub(63, bits(at)));
+            let from_low = self.or(self.ushr(low, bits(at)), carried);
+            self.select(self.ult(at, 8), from_low, self.ushr(high, bits(at))).into()
+        };
+        self.select(self.ult(at, len), self.either(self.is_long(string), from_memory, from_view).one(), 0)
+    }
+
     /// The string of `len` bytes at `start`. Memory is readable up to `limit`.
     pub fn string_at(&self, start: Value, len: Value, limit: Value) -> Val {
         let near_limit = || {

@@ -55,6 +55,7 @@ fn takes(op: &Op) -> &'static str {
         Op::Lookup => "a vec, column or str and an i64, or a dict and its key",
         Op::OptLookup | Op::KeyExists => "a dict and its key",
         Op::Slice => "a vec, column or str and two i64s",
+        Op::Word => "a str and an i64",
         Op::ToVec => "a dict",
         Op::Broadcast => "a scalar other than i128",
         Op::Serialize => "a value",

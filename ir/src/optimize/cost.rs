@@ -44,7 +44,9 @@ impl Cost {
             },
             Op::Cast(..) | Op::Select | Op::IsSome | Op::ValueOr | Op::Len | Op::Broadcast => Cost::Cheap,
             Op::Lookup if matches!(operand, Type::Dict(..)) => Cost::Expensive,
-            Op::Lookup | Op::Slice | Op::Unwrap | Op::Assert | Op::Raise(..) | Op::Merge => Cost::Moderate,
+            Op::Lookup | Op::Slice | Op::Word | Op::Unwrap | Op::Assert | Op::Raise(..) | Op::Merge => {
+                Cost::Moderate
+            }
             Op::Unary(_) | Op::Call(_) | Op::OptLookup | Op::KeyExists | Op::MakeVector(_) => Cost::Expensive,
             Op::NewBuilder(_) => Cost::Expensive,
             Op::Result | Op::ToVec | Op::Serialize | Op::Deserialize(_) => Cost::Unbounded,

@@ -87,7 +87,7 @@ fn is_word(text: &str) -> bool {
 }
 
 /// The operators that are written `name(operands)` and have no parameters of their own.
-static PLAIN: [(&str, Op); 16] = [
+static PLAIN: [(&str, Op); 17] = [
     ("select", Op::Select),
     ("some", Op::Some),
     ("is_some", Op::IsSome),
@@ -99,6 +99,7 @@ static PLAIN: [(&str, Op); 16] = [
     ("optlookup", Op::OptLookup),
     ("keyexists", Op::KeyExists),
     ("slice", Op::Slice),
+    ("word", Op::Word),
     ("tovec", Op::ToVec),
     ("broadcast", Op::Broadcast),
     ("serialize", Op::Serialize),

@@ -35,7 +35,7 @@ impl Generator {
         Some([dict, key])
     }
 
-    /// A length, a test or an order.
+    /// A length, a test, an order or a word of a string.
     pub(super) fn query(&mut self, ty: &Type, depth: usize) -> Option<Expr> {
         match *ty {
             Type::I64 => {
@@ -48,6 +48,11 @@ impl Generator {
                 Some(optional) => Some(self.expr(&optional, depth).is_some()),
                 None => Some(build::apply(Op::KeyExists, self.dict_and_key(None, depth)?)),
             },
+            Type::Scalar(Scalar::U64) => {
+                let at = self.expr(&Type::I64, depth / 2);
+                let at = if self.dice.one_in(4) { at } else { at % build::literal(19i64) };
+                Some(build::apply(Op::Word, [self.expr(&Type::Str, depth / 2), at]))
+            }
             Type::Scalar(Scalar::I32) => {
                 let operand = self.type_where(has_order)?;
                 Some(self.expr(&operand, depth).binary(BinaryOp::Compare, self.expr(&operand, depth)))
