@@ -3,7 +3,7 @@
 //! DataFusion limits the nesting of brackets, but a chain such as `a + b + c` also makes a tree as deep as it is
 //! long, which it clones, hashes and drops by recursion.
 
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{ParamValues, Result, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::DFParserBuilder;
@@ -11,22 +11,30 @@ use datafusion::sql::sqlparser::dialect::{GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::keywords::Keyword::{CASE, END, EXCEPT, INTERSECT, JOIN, MINUS, UNION, WHEN};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
+use crate::placeholders::with_types;
+
 /// A stack, for each thread, that is enough for any statement that [`sql`](crate::sql) accepts.
 /// Only the part in use takes memory.
 pub const STACK_BYTES: usize = 64 << 20;
 const MAX_CHAIN_TOKENS: usize = 10_000;
 const MAX_COMBINED_QUERIES: usize = 2_000;
 
-/// Plans one statement that is within the limits.
-pub async fn plan_sql(state: &SessionState, sql: &str) -> Result<LogicalPlan> {
+/// Plans one statement that is within the limits. Its placeholders get the types of `parameters`.
+pub async fn plan_sql(
+    state: &SessionState,
+    sql: &str,
+    parameters: Option<&ParamValues>,
+) -> Result<LogicalPlan> {
     let options = &state.config_options().sql_parser;
     // A long text is tokenized once, for both the check and the parser. DataFusion words any other error.
     let parse = || {
-        let dialect = dialect_from_str(options.dialect).filter(|_| sql.len() > MAX_CHAIN_TOKENS)?;
+        let dialect = dialect_from_str(options.dialect)
+            .filter(|_| sql.len() > MAX_CHAIN_TOKENS || parameters.is_some())?;
         let tokens = Tokenizer::new(&*dialect, sql).tokenize_with_location().ok()?;
         if let Err(refusal) = check_tokens(tokens.iter().map(|spanned| &spanned.token)) {
             return Some(Err(refusal));
         }
+        let tokens = parameters.into_iter().fold(tokens, with_types);
         let parser = DFParserBuilder::new(tokens).with_dialect(&*dialect);
         let parser = parser.with_recursion_limit(options.recursion_limit.get()).build();
         let mut statements = parser.and_then(|mut parser| parser.parse_statements()).ok()?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::catalog::TableFunction;
+use datafusion::common::ParamValues;
 use datafusion::error::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::session_state::SessionStateBuilder;
@@ -70,5 +71,16 @@ pub fn session_with(
 /// [`PackedTable`](crate::PackedTable), and that a statement too large for a stack of
 /// [`STACK_BYTES`](crate::STACK_BYTES) is refused.
 pub async fn sql(ctx: &SessionContext, statement: &str) -> Result<DataFrame> {
-    tables::execute(ctx, plan_sql(&ctx.state(), statement).await?).await
+    tables::execute(ctx, plan_sql(&ctx.state(), statement, None).await?).await
+}
+
+/// As [`sql`], with values for placeholders such as `$1` or `$name`. Each has the type of its value, whatever
+/// stands beside it.
+pub async fn sql_with_parameters(
+    ctx: &SessionContext,
+    statement: &str,
+    parameters: ParamValues,
+) -> Result<DataFrame> {
+    let plan = plan_sql(&ctx.state(), statement, Some(&parameters)).await?;
+    tables::execute(ctx, plan.with_param_values(parameters)?).await
 }

@@ -185,6 +185,11 @@ impl ArcweldExec {
         let expressions = self.stage.pipelines.iter().flat_map(|pipeline| pipeline.expressions());
         expressions.filter(|expr| expr.as_column().is_none()).map(|expr| expr.delegated()).collect()
     }
+
+    /// How many rows its pipelines have given to compiled code so far.
+    pub fn compiled_rows(&self) -> usize {
+        self.profiles.iter().map(|profile| profile.lock().compiled_rows()).sum()
+    }
 }
 
 /// Whether the memory pool may refuse a request.

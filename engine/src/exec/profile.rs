@@ -29,6 +29,10 @@ impl Profile {
         }
     }
 
+    pub fn compiled_rows(&self) -> usize {
+        self.inputs.iter().filter(|(choice, _)| *choice != BackendChoice::Off).map(|(_, rows)| rows).sum()
+    }
+
     pub fn add_rows_out(&mut self, rows: impl IntoIterator<Item = usize>) {
         for (operator, rows) in rows.into_iter().enumerate() {
             self.rows_out.resize(self.rows_out.len().max(operator + 1), 0);

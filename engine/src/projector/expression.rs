@@ -62,12 +62,14 @@ pub(super) fn default_session() -> &'static SessionState {
     &SESSION
 }
 
+#[derive(Clone)]
 pub(super) struct Planner {
-    session: SessionState,
+    session: Arc<SessionState>,
     schema: DFSchemaRef,
 }
 
 /// An expression in DataFusion's form and, if it compiles, in ours.
+#[derive(Clone)]
 pub(super) struct Planned {
     pub field: Field,
     pub physical: Arc<dyn PhysicalExpr>,
@@ -77,7 +79,10 @@ pub(super) struct Planned {
 
 impl Planner {
     pub fn new(session: &SessionState, schema: &Schema) -> Result<Planner> {
-        Ok(Planner { session: session.clone(), schema: Arc::new(DFSchema::try_from(schema.clone())?) })
+        Ok(Planner {
+            session: Arc::new(session.clone()),
+            schema: Arc::new(DFSchema::try_from(schema.clone())?),
+        })
     }
 
     pub fn schema(&self) -> &SchemaRef {

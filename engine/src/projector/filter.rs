@@ -54,8 +54,11 @@ impl Filter {
                 condition.field.data_type()
             );
         }
-        let kernel =
-            condition.imported.clone().ok().map(|test| Kernel::new(Some(test), Yield::RowNumbers, &planner));
+        let kernel = condition
+            .imported
+            .clone()
+            .ok()
+            .map(|test| Kernel::new(None, Some(test), Yield::RowNumbers, &planner));
         Ok(Filter(Arc::new(Parts { kernel: kernel.transpose()?, planner, condition })))
     }
 

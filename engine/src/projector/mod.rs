@@ -3,15 +3,17 @@
 mod expression;
 mod filter;
 mod kernel;
+mod rows;
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use datafusion::arrow::compute::take;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::SessionState;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
 
 pub use expression::Expression;
 use expression::{Planned, Planner};
@@ -45,7 +47,27 @@ pub struct Projector {
     sources: Vec<Source>,
     /// Whether the filter or an output reads each input column.
     reads: Vec<bool>,
-    delegated: Vec<String>,
+    recipe: Recipe,
+}
+
+/// What a projector is compiled from.
+#[derive(Clone)]
+struct Recipe {
+    planner: Planner,
+    condition: Option<Planned>,
+    outputs: Vec<Planned>,
+    reads_rows: bool,
+    writes_rows: bool,
+}
+
+impl Recipe {
+    fn parts(&self) -> impl Iterator<Item = &Planned> {
+        self.condition.iter().chain(&self.outputs)
+    }
+
+    fn output_schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.outputs.iter().map(|output| output.field.clone()).collect::<Vec<Field>>()))
+    }
 }
 
 enum Source {
@@ -69,8 +91,24 @@ impl Projector {
         Projector::new(&Planner::new(session, schema)?, None, exprs)
     }
 
+    /// The projector that gives each column as it is, for [`reading_rows`](Self::reading_rows) and
+    /// [`writing_rows`](Self::writing_rows) to make a plain converter of.
+    pub fn identity(schema: &Schema) -> Result<Projector> {
+        let planner = Planner::new(expression::default_session(), schema)?;
+        let column = |(index, field): (usize, &FieldRef)| {
+            let column: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), index));
+            let mut planned = planner.plan(&column)?;
+            planned.field = Field::clone(field);
+            Ok(planned)
+        };
+        Projector::of(&planner, None, schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?)
+    }
+
     fn new(planner: &Planner, filter: Option<&Filter>, exprs: &[impl Expression]) -> Result<Projector> {
-        let outputs = exprs.iter().map(|expr| planner.plan(expr)).collect::<Result<Vec<_>>>()?;
+        Projector::of(planner, filter, exprs.iter().map(|expr| planner.plan(expr)).collect::<Result<_>>()?)
+    }
+
+    fn of(planner: &Planner, filter: Option<&Filter>, outputs: Vec<Planned>) -> Result<Projector> {
         let compiles = |output: &Planned| output.imported.is_ok();
         let fuses = (1..=MAX_KERNEL_OUTPUTS).contains(&outputs.len()) && outputs.iter().all(compiles);
         let fused = filter.filter(|_| fuses).and_then(|filter| filter.planned().imported.as_ref().ok());
@@ -85,20 +123,20 @@ impl Projector {
             }
         }
         let kernel =
-            |values: &[SqlExpr]| Kernel::new(fused.cloned(), Yield::Values(values.to_vec()), planner);
+            |values: &[SqlExpr]| Kernel::new(None, fused.cloned(), Yield::Values(values.to_vec()), planner);
+        let condition = filter.map(Filter::planned).cloned();
+        let recipe =
+            Recipe { planner: planner.clone(), condition, outputs, reads_rows: false, writes_rows: false };
         let mut reads = vec![false; planner.schema().fields().len()];
-        let parts = || filter.map(Filter::planned).into_iter().chain(&outputs);
-        parts().flat_map(Planned::columns).for_each(|index| reads[index] = true);
+        recipe.parts().flat_map(Planned::columns).for_each(|index| reads[index] = true);
         Ok(Projector {
             input: planner.schema().clone(),
-            output: Arc::new(Schema::new(
-                outputs.iter().map(|output| output.field.clone()).collect::<Vec<Field>>(),
-            )),
+            output: recipe.output_schema(),
             filter: filter.filter(|_| fused.is_none()).cloned(),
             kernels: values.chunks(MAX_KERNEL_OUTPUTS).map(kernel).collect::<Result<_>>()?,
             sources,
             reads,
-            delegated: parts().flat_map(Planned::delegated).collect(),
+            recipe,
         })
     }
 
@@ -110,7 +148,7 @@ impl Projector {
     /// The names of the functions and operators that DataFusion evaluates for it, and the text of each whole
     /// expression that it does. Empty if everything is compiled.
     pub fn delegated(&self) -> Vec<String> {
-        self.delegated.clone()
+        self.recipe.parts().flat_map(Planned::delegated).collect()
     }
 
     /// A column for each expression. If it came from [`Filter::project`], these have the rows that pass.
