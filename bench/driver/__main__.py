@@ -9,12 +9,12 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from . import chart, data, report
-from .peers import PEERS
+from .peers import IN_PYTHON, PACKAGE
 from .trial import BACKENDS, STOCK, Outcome, Trial
 from .worker import Failure
 
 SUITES = ["tpch", "tpcds", "expr", "groupby"]
-MODES = ["parquet", "memory", "arrow"]
+MODES = ["parquet", "memory", "arrow", "pyarrow"]
 
 
 def some_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -38,12 +38,17 @@ def parse_arguments() -> argparse.Namespace:
         "bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     add = parser.add_argument
-    engines = [*BACKENDS, *PEERS]
+    engines = [*BACKENDS, *IN_PYTHON]
     add("--binary", type=Path, required=True, help="the arcweld-bench program")
     add("--data-root", type=Path, required=True, help="where generated tables are kept")
     add("--suite", type=some_of(SUITES), default="tpch,expr,groupby", help="suites to run")
-    add("--mode", type=some_of(MODES), default=",".join(MODES), help="modes to run")
-    add("--engine", type=some_of(engines), default=",".join(["arcweld", *PEERS]), help=f"any of {engines}")
+    add("--mode", type=some_of(MODES), default="parquet,memory,arrow", help="modes to run")
+    add(
+        "--engine",
+        type=some_of(engines),
+        default="arcweld,duckdb,polars,clickhouse,hyper",
+        help=f"any of {engines}",
+    )
     add("--query", help="queries to run, by name; all if none is given")
     add("--scale", type=float, default=1, help="the TPC scale factor, or tens of millions of rows")
     add("--seed", type=int, default=1, help="seed of the expr and groupby tables")
@@ -98,7 +103,7 @@ def main() -> int:
                 outcomes = trial.run(options.engine)
             print(report.render(f"{folder.name}, {options.threads} threads", mode, outcomes), flush=True)
             panels[-1][f"{suite}, {mode}"] = outcomes
-            ours = [outcome for name, outcome in outcomes.items() if name in BACKENDS and name != STOCK]
+            ours = [outcome for name, outcome in outcomes.items() if name in {*BACKENDS, PACKAGE} - {STOCK}]
             if any(isinstance(result, Failure) for outcome in ours for result in outcome.queries.values()):
                 status = 1
     if options.chart:

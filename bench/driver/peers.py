@@ -1,4 +1,4 @@
-"""The other engines. Run as a module, it serves one of them as `worker.py` describes."""
+"""The engines that run in Python. Run as a module, it serves one of them as `worker.py` describes."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 # Converts a finished query's rows to Arrow, after the clock has stopped.
 Answer = Callable[[], pa.Table]
@@ -36,6 +37,10 @@ class Peer(ABC):
     def load(self, table: str, file: Path) -> None:
         """Copies the file into a table of the engine's own form."""
 
+    def share(self, table: str, rows: pa.Table) -> None:
+        """Makes a table of the caller's rows."""
+        raise NotImplementedError("this engine takes no pyarrow table")
+
     @abstractmethod
     def run(self, sql: str) -> Answer:
         """Runs a query to its last row."""
@@ -53,6 +58,9 @@ class DuckDB(Peer):
 
     def load(self, table: str, file: Path) -> None:
         self.connection.execute(f"CREATE TABLE {identifier(table)} AS FROM read_parquet({literal(file)})")
+
+    def share(self, table: str, rows: pa.Table) -> None:
+        self.connection.register(table, rows)
 
     def run(self, sql: str) -> Answer:
         table = self.connection.sql(sql).to_arrow_table()
@@ -72,6 +80,9 @@ class Polars(Peer):
 
     def load(self, table: str, file: Path) -> None:
         self.context.register(table, self.polars.read_parquet(file))
+
+    def share(self, table: str, rows: pa.Table) -> None:
+        self.context.register(table, self.polars.from_arrow(rows))
 
     def run(self, sql: str) -> Answer:
         frame = self.context.execute(sql).collect(engine="streaming")
@@ -132,7 +143,58 @@ class Hyper(Peer):
         return answer
 
 
-PEERS: dict[str, type[Peer]] = {"duckdb": DuckDB, "polars": Polars, "clickhouse": ClickHouse, "hyper": Hyper}
+class DataFusion(Peer):
+    def __init__(self, threads: int, scratch: Path) -> None:
+        from datafusion import SessionConfig, SessionContext
+
+        self.threads = threads
+        self.context = SessionContext(SessionConfig().with_target_partitions(threads))
+
+    def attach(self, table: str, file: Path) -> None:
+        self.context.register_parquet(table, file)
+
+    def load(self, table: str, file: Path) -> None:
+        self.share(table, pq.read_table(file))
+
+    def share(self, table: str, rows: pa.Table) -> None:
+        batches = rows.to_batches()
+        self.context.register_record_batches(table, [batches[n :: self.threads] for n in range(self.threads)])
+
+    def run(self, sql: str) -> Answer:
+        table = self.context.sql(sql).to_arrow_table()
+        return lambda: table
+
+
+class Arcweld(Peer):
+    def __init__(self, threads: int, scratch: Path) -> None:
+        import arcweld
+
+        self.connection = arcweld.connect(threads=threads)
+
+    def attach(self, table: str, file: Path) -> None:
+        self.connection.register(table, file)
+
+    def load(self, table: str, file: Path) -> None:
+        self.connection.sql(f"CREATE TABLE {identifier(table)} AS SELECT * FROM loading", loading=file)
+
+    def share(self, table: str, rows: pa.Table) -> None:
+        self.connection.register(table, rows)
+
+    def run(self, sql: str) -> Answer:
+        table = self.connection.sql(sql).to_arrow()
+        return lambda: table
+
+
+PEERS: dict[str, type[Peer]] = {
+    "duckdb": DuckDB,
+    "polars": Polars,
+    "clickhouse": ClickHouse,
+    "hyper": Hyper,
+    "datafusion-python": DataFusion,
+}
+# arcweld's own Python package.
+PACKAGE = "python"
+IN_PYTHON = PEERS | {PACKAGE: Arcweld}
 
 
 def measure(peer: Peer, sql: str, hot_runs: int, answer_files: list[str]) -> list[float]:
@@ -154,7 +216,10 @@ def measure(peer: Peer, sql: str, hot_runs: int, answer_files: list[str]) -> lis
 def serve(peer: Peer, mode: str, data: Path) -> None:
     start = time.perf_counter()
     for file in sorted(data.glob("*.parquet")):
-        (peer.load if mode == "memory" else peer.attach)(file.stem, file)
+        if mode == "pyarrow":
+            peer.share(file.stem, pq.read_table(file))
+        else:
+            (peer.load if mode == "memory" else peer.attach)(file.stem, file)
     print(json.dumps({"load_ms": (time.perf_counter() - start) * 1000}), flush=True)
     for line in sys.stdin:
         try:
@@ -167,4 +232,4 @@ def serve(peer: Peer, mode: str, data: Path) -> None:
 if __name__ == "__main__":
     name, mode, data, threads = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:
-        serve(PEERS[name](int(threads), Path(scratch)), mode, Path(data))
+        serve(IN_PYTHON[name](int(threads), Path(scratch)), mode, Path(data))

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .peers import PEERS
+from .peers import IN_PYTHON, PEERS
 from .worker import Failure, Worker
 
 STOCK = "datafusion"
@@ -45,15 +45,24 @@ class Trial:
 
     def run(self, engines: list[str]) -> dict[str, Outcome]:
         """Stock DataFusion goes first and is the referee. Where it has no answer, the first peer with one is."""
-        order = [STOCK, *PEERS, *BACKENDS] if self.mode != "arrow" else [*BACKENDS]
+        order = {"arrow": [*BACKENDS], "pyarrow": [STOCK, *IN_PYTHON]}.get(
+            self.mode, [STOCK, *IN_PYTHON, *BACKENDS]
+        )
         chosen = [engine for engine in dict.fromkeys(order) if engine in engines or engine == STOCK]
         return {engine: self.run_engine(engine) for engine in chosen}
 
     def command(self, engine: str) -> list[str]:
         data, threads = str(self.data), str(self.threads)
-        if engine in PEERS:
+        if engine in IN_PYTHON:
             return [sys.executable, "-m", "driver.peers", engine, self.mode, data, threads]
-        options = ["--mode", self.mode, "--data", data, "--threads", threads]
+        options = [
+            "--mode",
+            "arrow" if self.mode == "pyarrow" else self.mode,
+            "--data",
+            data,
+            "--threads",
+            threads,
+        ]
         return [str(self.binary), "serve", BACKENDS[engine], *options]
 
     def run_engine(self, engine: str) -> Outcome:

@@ -5,9 +5,11 @@ mod census;
 mod contest;
 mod misreported;
 mod official;
+pub mod plain_rows;
 mod shipped;
 mod suite;
 mod tables;
+mod tpch;
 
 pub use answer::{Answer, Likeness, RowOrder};
 pub use census::{Census, Share};
@@ -17,3 +19,4 @@ pub use official::check_official;
 pub use shipped::crate_folder;
 pub use suite::{Query, Suite};
 pub use tables::{Mode, Tables};
+pub use tpch::generate_tpch;

@@ -4,6 +4,7 @@ mod load;
 mod overheads;
 mod projector;
 mod resources;
+mod rows;
 mod serve;
 mod upstream;
 
@@ -61,6 +62,9 @@ struct Options {
     /// Time `Projector` on the expressions of the expr suite, instead of whole queries
     #[arg(long, conflicts_with_all = ["suite", "sql", "set", "explain", "census"])]
     projector: bool,
+    /// Time the conversions to and from Spark's rows on the answer of each --sql, instead of the query
+    #[arg(long, requires = "sql", conflicts_with_all = ["suite", "set", "explain", "census"])]
+    rows: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -126,6 +130,9 @@ impl Options {
             None if self.projector => {
                 projector::time(&self.tables(|_| true).await?, &self.backend, &self.query, self.runs.get())
                     .await
+            }
+            None if self.rows => {
+                rows::time(&self.tables(|_| true).await?, &self.backend, &self.sql, self.runs.get()).await
             }
             None => self.time_backends().await,
             Some(Task::FirstRuns { names, runs }) => {

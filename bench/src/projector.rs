@@ -16,7 +16,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 /// About a million rows.
-const BATCHES: usize = 128;
+pub const BATCHES: usize = 128;
 
 /// Prints the time for a row of each query's aggregated expressions and its condition, as columns.
 pub async fn time(tables: &Tables, backends: &[BackendChoice], names: &[String], runs: usize) -> Result<()> {
@@ -61,7 +61,7 @@ pub async fn time(tables: &Tables, backends: &[BackendChoice], names: &[String],
 }
 
 /// The median time of a pass over all the batches, after a first one.
-fn median_nanos<T>(
+pub fn median_nanos<T>(
     batches: &[RecordBatch],
     runs: usize,
     evaluate: impl Fn(&RecordBatch) -> Result<T>,

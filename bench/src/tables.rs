@@ -63,6 +63,12 @@ impl Tables {
     pub async fn session(&self, backend: BackendChoice) -> Result<(SessionContext, Duration)> {
         let ctx = self.empty_session(backend)?;
         let start = Instant::now();
+        self.add_to(&ctx).await?;
+        Ok((ctx, start.elapsed()))
+    }
+
+    /// Gives the tables to any session.
+    pub async fn add_to(&self, ctx: &SessionContext) -> Result<()> {
         for Table { name, path, batches } in &self.tables {
             let table = TableReference::bare(name.as_str());
             if let Some(batches) = batches {
@@ -70,13 +76,13 @@ impl Tables {
             } else if self.mode == Mode::Memory {
                 ctx.register_parquet("loading", path, ParquetReadOptions::default()).await?;
                 let create = format!("CREATE TABLE {} AS SELECT * FROM loading", quote_identifier(name));
-                arcweld::sql(&ctx, &create).await?.collect().await?;
+                arcweld::sql(ctx, &create).await?.collect().await?;
                 ctx.deregister_table("loading")?;
             } else {
                 ctx.register_parquet(table, path, ParquetReadOptions::default()).await?;
             }
         }
-        Ok((ctx, start.elapsed()))
+        Ok(())
     }
 
     fn empty_session(&self, backend: BackendChoice) -> Result<SessionContext> {

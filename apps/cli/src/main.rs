@@ -1,15 +1,11 @@
 //! The `arcweld` command.
 
-mod copy;
 mod demo;
-mod files;
 mod ir;
 mod options;
 mod output;
 mod progress;
 mod repl;
-mod respell;
-mod script;
 mod shell;
 
 use std::io::{BufRead, BufReader, IsTerminal, stdin};
@@ -17,6 +13,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use arcweld_session::script;
 use tokio::runtime::Runtime;
 
 use crate::options::{Command, Options, Script};

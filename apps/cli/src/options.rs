@@ -5,11 +5,11 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use arcweld::BackendChoice;
+use arcweld_session::{ReadOptions, assignment, size};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::demo::Demo;
-use crate::files::ReadOptions;
 use crate::ir::IrTask;
 use crate::output::Format;
 
@@ -36,6 +36,9 @@ pub struct Options {
     /// auto, llvm, cranelift or interp; off is stock DataFusion
     #[arg(long, default_value = "auto")]
     pub backend: BackendChoice,
+    /// Send queries to this Ballista scheduler
+    #[arg(long, value_name = "df://HOST:PORT", conflicts_with_all = ["backend", "memory_limit"])]
+    pub cluster: Option<String>,
     #[command(flatten)]
     pub resources: Resources,
     /// How to print results [default: table on a terminal, otherwise csv]
@@ -118,15 +121,4 @@ impl Resources {
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         self.threads.map_or_else(cores, usize::from)
     }
-}
-
-pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.into(), value.into())),
-        _ => Err("expected a name, `=` and a value"),
-    }
-}
-
-fn size(text: &str) -> anyhow::Result<usize> {
-    Ok(parse_size::parse_size(text)?.try_into()?)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use arcweld_session::script::{for_each_statement, split};
 use datafusion::common::TableReference;
 use datafusion::common::utils::quote_identifier;
 use datafusion::sql::sqlparser::keywords::{RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS};
@@ -16,7 +17,6 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Editor, Helper};
 
 use crate::output::{report, tell};
-use crate::script::{for_each_statement, split};
 use crate::shell::Shell;
 
 const HISTORY_ENTRIES: usize = 10_000;
@@ -74,7 +74,7 @@ struct Assistant<'a> {
 impl Assistant<'_> {
     /// The names of the functions, the tables and their columns, as SQL spells them.
     async fn names(&self) -> BTreeSet<String> {
-        let (ctx, state) = (&self.shell.ctx, self.shell.ctx.state());
+        let (ctx, state) = (self.shell.session.context(), self.shell.session.context().state());
         let functions = state.scalar_functions().keys().chain(state.aggregate_functions().keys());
         let mut names: BTreeSet<String> = functions.chain(state.window_functions().keys()).cloned().collect();
         let tables = state.schema_for_ref("any").map(|schema| schema.table_names()).unwrap_or_default();

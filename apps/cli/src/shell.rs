@@ -5,27 +5,19 @@ use std::io::Write;
 use std::panic::AssertUnwindSafe;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::LogicalPlan;
+use anyhow::{Result, anyhow, ensure};
+use arcweld::BackendChoice;
+use arcweld_session::{Arguments, Session, SessionOptions, Staging, Statement};
 use datafusion::physical_plan::execute_stream;
-use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{FutureExt, TryStreamExt};
 use tokio::runtime::Runtime;
 
-use crate::copy::Staging;
-use crate::files::FileTables;
 use crate::options::Options;
-use crate::output::{Content, Printer, Written};
+use crate::output::{Content, Printer, Written, tell};
 use crate::progress::Progress;
-use crate::respell;
-
-/// DataFusion's own `SHOW TABLES` lists the information schema too.
-const SHOW_TABLES: &str = "SELECT table_name, table_type FROM information_schema.tables \
-                           WHERE table_schema <> 'information_schema' ORDER BY table_name";
 
 pub struct Shell<'a> {
-    pub ctx: SessionContext,
+    pub session: Session,
     pub runtime: &'a Runtime,
     options: &'a Options,
 }
@@ -42,18 +34,28 @@ impl fmt::Display for Interrupted {
 
 impl<'a> Shell<'a> {
     pub fn new(options: &'a Options, runtime: &'a Runtime) -> Result<Self> {
-        let mut config = SessionConfig::new()
-            .with_target_partitions(options.resources.threads())
-            .with_information_schema(true);
-        // A folder's table has all the files below it, as they are now.
-        config.options_mut().execution.listing_table_ignore_subdirectory = false;
-        let mut environment = RuntimeEnvBuilder::new().with_object_list_cache_limit(0);
-        if let Some(bytes) = options.resources.memory_limit {
-            environment = environment.with_memory_limit(bytes, 1.0);
+        let session = Session::new(SessionOptions {
+            // A scheduler knows none of our planning rules. Its executors compile.
+            backend: if options.cluster.is_some() { BackendChoice::Off } else { options.backend },
+            threads: options.resources.threads(),
+            memory_limit: options.resources.memory_limit,
+            read: options.read.clone(),
+            note: |note| tell(format_args!("note: {note}")),
+        })?;
+        for (name, location) in &options.table {
+            ensure!(
+                !session.forget(name)?,
+                "--table names `{name}` twice; a folder or a glob makes one table of many files"
+            );
+            session.name_files(name, location)?;
         }
-        let ctx = arcweld::session_with(options.backend, config, environment.build_arc()?)?;
-        FileTables::install(&ctx, &options.table, &options.read)?;
-        Ok(Shell { ctx, runtime, options })
+        if let Some(url) = &options.cluster {
+            cfg_select! {
+                feature = "cluster" => { runtime.block_on(arcweld_cluster::attach(session.context(), url))?; }
+                _ => { anyhow::bail!("cannot reach {url}: build arcweld with the feature `cluster`"); }
+            }
+        }
+        Ok(Shell { session, runtime, options })
     }
 
     /// Runs a statement and prints its result. Ctrl-C cancels it.
@@ -75,18 +77,12 @@ impl<'a> Shell<'a> {
 
     async fn run(&self, sql: &str, progress: &Progress) -> Result<()> {
         let start = Instant::now();
-        let words = sql.split_whitespace().map(str::to_ascii_lowercase);
-        let sql = if words.eq(["show", "tables"]) { SHOW_TABLES } else { sql };
-        let (state, plan) = respell::plan(&self.ctx, sql).await?.into_parts();
-        let content = match plan {
-            LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) => Content::Plans,
-            _ => Content::Rows,
-        };
-        let (plan, staging) = Staging::redirect(plan)?;
-        let plan = state.create_physical_plan(&plan).await?;
+        let Statement { plan, context, explains, staging } =
+            self.session.plan(sql, Arguments::default()).await?;
+        let content = if explains { Content::Plans } else { Content::Rows };
         progress.watch(&plan);
         let mut printer = Printer::new(self.options, content, plan.schema());
-        let mut batches = execute_stream(plan, state.task_ctx())?;
+        let mut batches = execute_stream(plan, context)?;
         while let Some(batch) = batches.try_next().await? {
             if printer.print(&batch, progress)? == Written::ReaderLeft {
                 break;

@@ -176,17 +176,5 @@ pub fn tell(message: impl std::fmt::Display) {
 }
 
 pub fn report(error: &anyhow::Error) {
-    tell(format_args!("error: {}", describe(error)));
-}
-
-/// An error with its causes, but for those that it already quotes.
-pub fn describe(error: &anyhow::Error) -> String {
-    let mut message = error.to_string();
-    for cause in error.chain().skip(1).map(ToString::to_string) {
-        if !message.contains(&cause) {
-            message = format!("{message}: {cause}");
-        }
-    }
-    // DataFusion's wrapper around the errors of our file readers says nothing.
-    message.replace("External error: ", "")
+    tell(format_args!("error: {}", arcweld_session::describe(&**error)));
 }

@@ -1,5 +1,6 @@
 //! Tests of the `arcweld` program, as a user runs it.
 
+mod cluster;
 mod copy;
 mod csv;
 mod files;

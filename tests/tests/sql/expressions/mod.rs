@@ -7,6 +7,7 @@ mod oracle;
 mod projector;
 mod queries;
 mod random;
+mod rows;
 mod strings;
 mod table;
 

@@ -1,4 +1,4 @@
-//! Files as tables: those that `--table` names, and paths in `FROM`.
+//! Files as tables: those that have been given names, and paths in `FROM`.
 
 mod columnar;
 mod csv;
@@ -11,7 +11,9 @@ use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use clap::{Args, FromArgMatches};
 use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::common::internal_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableType;
@@ -22,8 +24,11 @@ use parking_lot::{Mutex, RwLock};
 pub use source::local_path;
 use source::{FileFormat, Source};
 
+use crate::error::unreadable;
+
+/// How files are read.
 #[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Reading files")]
+#[command(next_help_heading = "Reading files", about = None, long_about = None)]
 pub struct ReadOptions {
     /// The format of files whose extension does not tell
     #[arg(long, value_name = "FORMAT")]
@@ -35,6 +40,40 @@ pub struct ReadOptions {
     csv: csv::CsvOptions,
 }
 
+impl ReadOptions {
+    /// The options that a command line with these arguments has.
+    pub fn from_arguments(arguments: Vec<String>) -> Result<ReadOptions, clap::Error> {
+        let command = ReadOptions::augment_args(clap::Command::new("arcweld").no_binary_name(true));
+        ReadOptions::from_arg_matches(&command.try_get_matches_from(arguments)?)
+    }
+}
+
+/// The two sides of `NAME=VALUE`.
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("expected a name, `=` and a value"),
+    }
+}
+
+type Table = Arc<dyn TableProvider>;
+
+tokio::task_local! {
+    /// The tables of the statement that this task is planning.
+    static OWN_TABLES: HashMap<String, Table>;
+}
+
+/// Runs `planning`, which alone sees these tables.
+pub async fn with_own_tables<T>(tables: Vec<(String, Table)>, planning: impl Future<Output = T>) -> T {
+    OWN_TABLES.scope(tables.into_iter().map(|(name, table)| (folded(&name), table)).collect(), planning).await
+}
+
+/// SQL folds an unquoted name to lower case.
+fn folded(name: &str) -> String {
+    let is_plain = name.chars().all(|character| character.is_alphanumeric() || character == '_');
+    if is_plain { name.to_ascii_lowercase() } else { name.into() }
+}
+
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(label.as_bytes()).ok_or("unknown encoding")
 }
@@ -44,10 +83,11 @@ fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
 #[derive(Debug)]
 pub struct FileTables {
     tables: Arc<dyn SchemaProvider>,
-    /// The location of each `--table`.
+    /// The location of each table that is a name for files.
     named: Mutex<HashMap<String, String>>,
     opened: Mutex<HashMap<String, Opened>>,
     options: ReadOptions,
+    note: fn(&str),
     state: Weak<RwLock<SessionState>>,
 }
 
@@ -58,32 +98,48 @@ struct Opened {
 }
 
 impl FileTables {
-    pub fn install(ctx: &SessionContext, tables: &[(String, String)], options: &ReadOptions) -> Result<()> {
-        let mut named = HashMap::new();
-        for (name, location) in tables {
-            Source::find(location, options).with_context(|| format!("cannot read {location}"))?;
-            // SQL folds an unquoted name to lower case.
-            let is_plain = name.chars().all(|character| character.is_alphanumeric() || character == '_');
-            let key = if is_plain { name.to_ascii_lowercase() } else { name.clone() };
-            ensure!(
-                named.insert(key, location.clone()).is_none(),
-                "--table names `{name}` twice; a folder or a glob makes one table of many files"
-            );
-        }
+    pub fn install(
+        ctx: &SessionContext,
+        options: ReadOptions,
+        note: fn(&str),
+    ) -> Result<Arc<FileTables>, DataFusionError> {
         let defaults = ctx.copied_config().options().catalog.clone();
-        let catalog = ctx.catalog(&defaults.default_catalog).context("the session has no catalog")?;
-        let files = FileTables {
-            tables: catalog.schema(&defaults.default_schema).context("the session has no schema")?,
-            named: named.into(),
+        let missing = || internal_datafusion_err!("the session has no default schema");
+        let catalog = ctx.catalog(&defaults.default_catalog).ok_or_else(missing)?;
+        let files = Arc::new(FileTables {
+            tables: catalog.schema(&defaults.default_schema).ok_or_else(missing)?,
+            named: Mutex::default(),
             opened: Mutex::default(),
-            options: options.clone(),
+            options,
+            note,
             state: ctx.state_weak_ref(),
-        };
-        catalog.register_schema(&defaults.default_schema, Arc::new(files))?;
+        });
+        catalog.register_schema(&defaults.default_schema, files.clone())?;
+        Ok(files)
+    }
+
+    pub fn name_files(&self, name: &str, location: &str) -> Result<(), DataFusionError> {
+        Source::find(location, &self.options).map_err(|error| unreadable(location, &error))?;
+        self.forget(name)?;
+        self.named.lock().insert(folded(name), location.into());
         Ok(())
     }
 
-    async fn open(&self, location: &str) -> Result<Arc<dyn TableProvider>> {
+    pub fn name_table(&self, name: &str, table: Table) -> Result<(), DataFusionError> {
+        self.forget(name)?;
+        self.register_table(folded(name), table).map(drop)
+    }
+
+    pub fn forget(&self, name: &str) -> Result<bool, DataFusionError> {
+        let existed = self.table_exist(&folded(name));
+        self.deregister_table(&folded(name)).map(|_| existed)
+    }
+
+    pub async fn open(&self, location: &str) -> Result<Table, DataFusionError> {
+        self.read(location).await.map_err(|error| unreadable(location, &error))
+    }
+
+    async fn read(&self, location: &str) -> Result<Table> {
         let source = Source::find(location, &self.options)?;
         if let Some(opened) = self.opened.lock().get(location).filter(|opened| opened.source == source) {
             return Ok(opened.table.clone());
@@ -92,10 +148,10 @@ impl FileTables {
             FileFormat::Csv | FileFormat::Json => {
                 let (source, options) = (source.clone(), self.options.csv.clone());
                 let waiting = Arc::new(());
-                let waiter = Waiter(Arc::downgrade(&waiting));
+                let reading = Reading { waiting: Arc::downgrade(&waiting), note: self.note };
                 let survey = move || match source.format {
-                    FileFormat::Csv => csv::open(&source, &options, &waiter),
-                    _ => json::open(&source, &waiter),
+                    FileFormat::Csv => csv::open(&source, &options, &reading),
+                    _ => json::open(&source, &reading),
                 };
                 tokio::task::spawn_blocking(survey).await??
             }
@@ -116,13 +172,16 @@ impl SchemaProvider for FileTables {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>, DataFusionError> {
+        if let Ok(Some(table)) = OWN_TABLES.try_with(|tables| tables.get(name).cloned()) {
+            return Ok(Some(table));
+        }
         let named = self.named.lock().get(name).cloned();
         let location = match &named {
             Some(location) => location,
             None if name.contains(['.', '/']) && !self.tables.table_exist(name) => name,
             None => return self.tables.table(name).await,
         };
-        self.open(location).await.map(Some).map_err(|error| unreadable(location, &error))
+        self.open(location).await.map(Some)
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>, DataFusionError> {
@@ -156,17 +215,16 @@ impl SchemaProvider for FileTables {
     }
 }
 
-/// The statement that waits for a text file to be read through.
-struct Waiter(Weak<()>);
-
-impl Waiter {
-    /// Fails once the statement has been cancelled.
-    fn check(&self) -> Result<()> {
-        ensure!(self.0.strong_count() > 0, "cancelled");
-        Ok(())
-    }
+/// The reading through of a text file, which a statement waits for.
+struct Reading {
+    waiting: Weak<()>,
+    note: fn(&str),
 }
 
-fn unreadable(location: impl std::fmt::Display, error: &anyhow::Error) -> DataFusionError {
-    DataFusionError::External(format!("cannot read {location}: {}", crate::output::describe(error)).into())
+impl Reading {
+    /// Fails once the statement has been cancelled.
+    fn check(&self) -> Result<()> {
+        ensure!(self.waiting.strong_count() > 0, "cancelled");
+        Ok(())
+    }
 }

@@ -23,6 +23,7 @@ pub fn for_each_statement(source: impl BufRead, mut run: impl FnMut(&str) -> Res
     statements.into_iter().chain(unfinished).try_for_each(run)
 }
 
+/// The statements of a text.
 pub struct Split<'a> {
     /// Those that end in a semicolon, without it.
     pub statements: Vec<&'a str>,
@@ -30,6 +31,7 @@ pub struct Split<'a> {
     pub unfinished: Option<&'a str>,
 }
 
+/// Cuts a text at each semicolon that is outside quotes and comments.
 pub fn split(text: &str) -> Split<'_> {
     let mut tokens = Vec::new();
     // After a bad token the rest is one unfinished statement, whose error the parser will give.
@@ -52,7 +54,7 @@ pub fn split(text: &str) -> Split<'_> {
 }
 
 /// Turns the tokenizer's lines and columns, asked for in order, into byte offsets.
-pub struct Offsets<'a> {
+pub(crate) struct Offsets<'a> {
     rest: std::str::CharIndices<'a>,
     here: Location,
 }

@@ -3,7 +3,7 @@
 //! DataFusion folds unquoted names to lower case. Only a name that would otherwise be an error is changed, so
 //! no query that stock DataFusion accepts gets another meaning.
 
-use datafusion::common::{Column, SchemaError};
+use datafusion::common::{Column, ParamValues, SchemaError};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::sqlparser::ast::Ident;
@@ -16,11 +16,15 @@ use crate::script::Offsets;
 const PROBE: &str = "\u{0}probe";
 
 /// Plans a statement.
-pub async fn plan(ctx: &SessionContext, sql: &str) -> Result<DataFrame> {
+pub async fn plan(ctx: &SessionContext, sql: &str, parameters: Option<ParamValues>) -> Result<DataFrame> {
     let mut sql = sql.to_owned();
     // Each round quotes one more name, so they come to an end.
     loop {
-        match arcweld::sql(ctx, &sql).await {
+        let planned = match parameters.clone() {
+            Some(parameters) => arcweld::sql_with_parameters(ctx, &sql, parameters).await,
+            None => arcweld::sql(ctx, &sql).await,
+        };
+        match planned {
             Ok(frame) => return Ok(frame),
             Err(error) => sql = mend(ctx, &sql, &error).await.ok_or(error)?,
         }
@@ -40,7 +44,8 @@ async fn mend(ctx: &SessionContext, sql: &str, error: &DataFusionError) -> Optio
     // The same word may also be a keyword, an alias or another scope's column, and the error does not say
     // where it is. It is in the place where another unknown name gives the same error.
     let (state, mut offsets) = (ctx.state(), Offsets::new(sql));
-    for token in Tokenizer::new(&GenericDialect, sql).tokenize_with_location().ok()? {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().ok()?;
+    for token in tokens {
         let Token::Word(word) = token.token else { continue };
         if word.quote_style.is_some() || !word.value.eq_ignore_ascii_case(&missing.name) {
             continue;

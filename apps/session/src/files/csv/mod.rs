@@ -12,7 +12,7 @@ mod survey;
 
 use anyhow::{Result, bail};
 
-use crate::options::assignment;
+use super::assignment;
 use kind::{DecimalMark, Kind};
 pub use survey::open;
 

@@ -87,7 +87,7 @@ impl PartitionStream for Partition {
         let sender = stream.tx();
         stream.spawn_blocking(move || {
             for part in &parts {
-                let unreadable = |error| super::unreadable(part.file().path.display(), &error);
+                let unreadable = |error| crate::error::unreadable(part.file().path.display(), &error);
                 for batch in part.read(schema.clone(), batch_rows).map_err(unreadable)? {
                     if sender.blocking_send(Ok(batch.map_err(unreadable)?)).is_err() {
                         return Ok(());

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{Analyze, LogicalPlan};
 use tempfile::TempDir;
 use url::Url;
 use walkdir::WalkDir;
+
+use crate::error::unwritable;
 
 /// Files on their way to a target. Dropping it deletes them.
 pub struct Staging {
@@ -19,12 +22,11 @@ pub struct Staging {
 
 impl Staging {
     /// Points a plan that copies to a local path at a staging folder. Other plans stay as they are.
-    pub fn redirect(plan: LogicalPlan) -> Result<(LogicalPlan, Option<Staging>)> {
+    pub(crate) fn redirect(plan: LogicalPlan) -> Result<(LogicalPlan, Option<Staging>), DataFusionError> {
         match plan {
             LogicalPlan::Copy(mut copy) => {
                 let target = &copy.output_url;
-                let (staging, url) =
-                    Staging::new(target).with_context(|| format!("cannot write {target}"))?;
+                let (staging, url) = Staging::new(target).map_err(|error| unwritable(target, &error))?;
                 copy.output_url = url;
                 Ok((LogicalPlan::Copy(copy), Some(staging)))
             }
@@ -53,7 +55,11 @@ impl Staging {
     }
 
     /// Moves the files into place.
-    pub fn publish(self) -> Result<()> {
+    pub fn publish(self) -> Result<(), DataFusionError> {
+        self.move_files().map_err(|error| unwritable(self.destination.display(), &error))
+    }
+
+    fn move_files(&self) -> Result<()> {
         for entry in WalkDir::new(&self.folder).min_depth(1).sort_by_file_name() {
             let entry = entry?;
             let target = self.destination.join(entry.path().strip_prefix(&self.folder)?);
@@ -65,7 +71,7 @@ impl Staging {
                 }
                 fs::rename(entry.path(), &target)
             };
-            moved.with_context(|| format!("cannot write {}", target.display()))?;
+            moved.with_context(|| target.display().to_string())?;
         }
         Ok(())
     }

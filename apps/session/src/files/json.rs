@@ -14,16 +14,16 @@ use datafusion_datasource_json::utils::JsonArrayToNdjsonReader;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
-use super::Waiter;
+use super::Reading;
 use super::source::{DataFile, Source};
 use super::text_table::{Batches, Part, TextTable};
 
 /// Reads every object to find the columns and their types.
-pub fn open(source: &Source, waiter: &Waiter) -> Result<Arc<dyn TableProvider>> {
+pub fn open(source: &Source, reading: &Reading) -> Result<Arc<dyn TableProvider>> {
     let mut places = HashMap::new();
     let mut failure: Result<()> = Ok(());
     let mut examine = |row: Result<Row>| {
-        waiter.check()?;
+        reading.check()?;
         let Row(entries) = row?;
         for (key, _) in &entries {
             if !places.contains_key(key) {

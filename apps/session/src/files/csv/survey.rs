@@ -14,10 +14,9 @@ use super::column::Column;
 use super::dialect::Dialect;
 use super::kind::Kind;
 use super::part::{CsvPart, Layout};
-use crate::files::Waiter;
+use crate::files::Reading;
 use crate::files::source::{DataFile, Source};
 use crate::files::text_table::TextTable;
-use crate::output::tell;
 
 /// About how much of a file one thread reads at a stretch.
 const PART_BYTES: u64 = 8 << 20;
@@ -25,21 +24,21 @@ const PART_BYTES: u64 = 8 << 20;
 /// is missed just when that happens.
 const LAST_ROW: &str = "\n\0";
 
-pub fn open(source: &Source, options: &CsvOptions, waiter: &Waiter) -> Result<Arc<dyn TableProvider>> {
-    let mut survey = Survey { options, waiter, columns: Vec::new(), places: HashMap::new() };
+pub fn open(source: &Source, options: &CsvOptions, reading: &Reading) -> Result<Arc<dyn TableProvider>> {
+    let mut survey = Survey { options, reading, columns: Vec::new(), places: HashMap::new() };
     let mut files = Vec::new();
     for file in &source.files {
         files.push(source.about(file, survey.file(file))?);
     }
     for doubt in survey.columns.iter().filter_map(Column::doubt) {
-        tell(format_args!(
-            "note: {}: {doubt}",
+        (reading.note)(&format!(
+            "{}: {doubt}",
             source.folder.as_ref().unwrap_or(&source.files[0].path).display()
         ));
     }
     for (name, _) in &options.types {
         if !survey.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)) {
-            tell(format_args!("note: {} has no column `{name}` for --type", source.files[0].path.display()));
+            (reading.note)(&format!("{} has no column `{name}` for --type", source.files[0].path.display()));
         }
     }
     let kinds: HashMap<_, _> =
@@ -61,7 +60,7 @@ pub fn open(source: &Source, options: &CsvOptions, waiter: &Waiter) -> Result<Ar
 
 struct Survey<'a> {
     options: &'a CsvOptions,
-    waiter: &'a Waiter,
+    reading: &'a Reading,
     /// The columns of all files, which are matched by name.
     columns: Vec<Column>,
     places: HashMap<String, usize>,
@@ -80,8 +79,8 @@ impl Survey<'_> {
         }
         if options.skip.is_none() && dialect.title_rows > 0 {
             let (path, line) = (file.path.display(), rows.line());
-            tell(format_args!(
-                "note: {path}: the table starts on line {line}, below a title; --skip overrides that"
+            (self.reading.note)(&format!(
+                "{path}: the table starts on line {line}, below a title; --skip overrides that"
             ));
         }
         let layout = self.layout(file, dialect, &row);
@@ -97,13 +96,13 @@ impl Survey<'_> {
             if file.is_plain() && rows.offset() - starts[starts.len() - 1] >= PART_BYTES {
                 starts.push(rows.offset());
             }
-            self.waiter.check()?;
+            self.reading.check()?;
             has_row = rows.next(&mut row)?;
         }
         if empty_rows > 0 {
             let path = file.path.display();
-            tell(format_args!(
-                "note: {path}: rows with nothing but separators are kept, as NULLs: {empty_rows}"
+            (self.reading.note)(&format!(
+                "{path}: rows with nothing but separators are kept, as NULLs: {empty_rows}"
             ));
         }
         if let (None, Some(header)) = (options.header, &layout.header) {
