@@ -1,5 +1,7 @@
 //! Scripts, options, errors and EXPLAIN.
 
+use std::io::Write;
+
 use crate::{Desk, assert_has, backends};
 
 const SUM: &str = "select sum(value * value + 5) as s from range(1000) where value % 2 = 1";
@@ -112,4 +114,23 @@ fn huge_statements_get_an_answer_or_a_refusal() {
     }
     let list = format!("select 7 in (0{}) as found", ", 7".repeat(30_000));
     assert_eq!(desk.run_with_input(&[], &list).output(), "found\ntrue\n");
+}
+
+#[test]
+fn a_backend_that_fails_to_compile_leaves_the_answer_right() {
+    for backend in backends().filter(|backend| *backend != "interp") {
+        let desk = Desk::new();
+        let mut child = desk.command(&["--backend", backend]).spawn().unwrap();
+        // A compile fails if it cannot write its names for `perf`.
+        let obstacle = format!("/tmp/perf-{}.map", child.id());
+        std::fs::create_dir(&obstacle).unwrap();
+        let script = format!(
+            "set arcweld.perf_map = true; {SUM}; select compile_failures > 0 as failed from arcweld_counters();
+             set arcweld.perf_map = false; explain analyze {SUM}"
+        );
+        child.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+        let output = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+        std::fs::remove_dir(obstacle).unwrap();
+        assert_has(&output, &["s\n166669000\nfailed\ntrue\n", &format!("backend={backend}")]);
+    }
 }
