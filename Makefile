@@ -63,7 +63,7 @@ lint:
 
 # The IR, the interpreter and Cranelift for AArch64, under an emulator.
 check-aarch64:
-	command -v aarch64-linux-gnu-gcc qemu-aarch64 | wc -l | grep -qx 2 || \
+	{ command -v aarch64-linux-gnu-gcc && command -v qemu-aarch64; } >/dev/null || \
 		bash scripts/apt-install.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	rustup target add aarch64-unknown-linux-gnu
 	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
