@@ -1,5 +1,7 @@
 //! Arrow arrays as IR columns and back, without a copy.
 
+mod views;
+
 use std::sync::Arc;
 
 use arcweld_ir::{Buffer, Column, ColumnType, Encoding, ErrorKind, Layout, RunError, Scalar};
@@ -159,7 +161,12 @@ fn adopt(column: &Column<'_>, values_type: &DataType) -> Result<ArrayData, Arrow
             return Err(ArrowError::CastError(format!("a column of {scalar} does not hold {values_type}")));
         }
         Layout::Views(data) => {
-            strings(Utf8View, BinaryView).add_buffer(values).add_buffers(data.iter().map(share))
+            let is_checked =
+                is_text && views::are_text(&values.as_chunks().0[offset..][..column.len()], data);
+            let builder =
+                strings(Utf8View, BinaryView).add_buffer(values).add_buffers(data.iter().map(share));
+            // SAFETY: a column has a view and a validity bit for each row, and `are_text` has checked those views.
+            unsafe { builder.skip_validation(is_checked) }
         }
         Layout::Offsets32(data) => strings(Utf8, Binary).add_buffers([values, share(data)]),
         Layout::Offsets64(data) => strings(LargeUtf8, LargeBinary).add_buffers([values, share(data)]),

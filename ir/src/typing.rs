@@ -187,7 +187,7 @@ fn cast(mode: CastMode, to: Scalar, operand: &Type) -> Option<Type> {
 fn new_builder(builder: &Builder, operands: &[&Type]) -> bool {
     match (builder, operands) {
         (Builder::VecMerger(_), _) => operands == [&builder.result()],
-        (Builder::Appender(_), [hint]) => **hint == Type::I64,
+        (Builder::Appender(_) | Builder::Batcher(_), [hint]) => **hint == Type::I64,
         (Builder::Merger(fold), [first]) => *first == fold.ty(),
         _ => operands.is_empty(),
     }

@@ -163,7 +163,11 @@ impl Lowering<'_> {
                 let object =
                     self.try_call(callee!(builders::new_builder), &[self.pin(Arc::new(shape.clone()))]);
                 if let Some(hint) = hint {
-                    self.call_void(callee!(builders::records_expect), &[self.context, object, hint.one()]);
+                    let expect = match builder {
+                        Builder::Batcher(_) => callee!(batcher::batcher_expect),
+                        _ => callee!(builders::records_expect),
+                    };
+                    self.call_void(expect, &[self.context, object, hint.one()]);
                 }
                 if len_offset(builder).is_some() { Val::Pair(object, self.word(0)) } else { object.into() }
             }

@@ -29,7 +29,7 @@ pub(crate) struct Batcher {
     /// The start of `columns`, for compiled code.
     pub first_column: *mut OutputColumn,
     columns: Vec<OutputColumn>,
-    /// The rows of the last batch taken, which the next one probably has too.
+    /// The rows that the next batch probably has: those of the last, or a hint.
     expected_rows: usize,
     meter: Arc<Meter>,
 }
@@ -117,6 +117,13 @@ pub(crate) extern "C" fn batcher_reserve(
 ) -> usize {
     batcher.len = len;
     context.succeed(batcher.reserve(more))
+}
+
+/// Takes a size hint, unless it might cost the run its memory.
+pub(crate) extern "C" fn batcher_expect(context: &Context, batcher: &mut Batcher, count: i64) {
+    if let (Ok(count), None) = (usize::try_from(count), context.meter.limit_bytes) {
+        batcher.expected_rows = count;
+    }
 }
 
 /// Writes the address of each finished column to `columns`.

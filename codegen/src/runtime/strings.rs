@@ -105,12 +105,19 @@ impl StringPool {
         self.chunks.iter_mut().for_each(|(chunk, _)| chunk.stop_counting());
     }
 
+    #[cold]
+    fn add_chunk(&mut self, least_bytes: usize) -> Result<()> {
+        let size = self.chunks.last().map_or(Self::FIRST_CHUNK_BYTES, |(chunk, _)| chunk.size() * 2);
+        let size = size.min(Self::LARGEST_CHUNK_BYTES).max(least_bytes);
+        self.chunks.push((Block::new(size, 1, &self.meter)?, 0));
+        Ok(())
+    }
+
     /// Copies bytes, and gives their chunk's index and their offset in it.
+    #[inline(always)]
     fn copy(&mut self, bytes: &[u8]) -> Result<(usize, usize)> {
         if self.chunks.last().is_none_or(|(chunk, used)| used + bytes.len() > chunk.size()) {
-            let size = self.chunks.last().map_or(Self::FIRST_CHUNK_BYTES, |(chunk, _)| chunk.size() * 2);
-            let size = size.min(Self::LARGEST_CHUNK_BYTES).max(bytes.len());
-            self.chunks.push((Block::new(size, 1, &self.meter)?, 0));
+            self.add_chunk(bytes.len())?;
         }
         let index = self.chunks.len() - 1;
         let (chunk, used) = &mut self.chunks[index];

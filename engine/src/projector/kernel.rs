@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arcweld_ir::{
-    Binding, Builder, CastMode, Column, ColumnType, Expr, Iter, Param, Program, RunOptions, Scalar, Type,
+    Binding, Builder, CastMode, Column, ColumnType, Expr, Iter, Op, Param, Program, RunOptions, Scalar, Type,
     Value, Vector, build,
 };
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
@@ -165,9 +165,13 @@ impl Source {
             Yield::RowNumbers => vec![row_number.var().cast(CastMode::Wrapping, Scalar::U32)],
             yields => yields.values().iter().map(|value| lowering.value(value, &input).expr).collect(),
         };
+        let hint = self.condition.is_none().then(|| rows.var());
         let builder = match &self.yields {
-            Yield::Row(_, layout) => layout.builders(self.condition.is_none().then(|| rows.var())),
-            _ => build::new(Builder::Batcher(Type::record(values.iter().map(|value| value.ty().clone())))),
+            Yield::Row(_, layout) => layout.builders(hint),
+            _ => {
+                let row = Type::record(values.iter().map(|value| value.ty().clone()));
+                build::apply(Op::NewBuilder(Arc::new(Builder::Batcher(row))), hint)
+            }
         };
         let body = build::for_each(iters, builder, |builder, index, row| {
             let bind = |(param, value): (&Param, &Expr)| Binding {

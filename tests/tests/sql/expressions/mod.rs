@@ -10,6 +10,7 @@ mod random;
 mod rows;
 mod strings;
 mod table;
+mod views;
 
 use std::sync::Arc;
 
