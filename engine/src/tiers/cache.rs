@@ -78,12 +78,6 @@ impl CodeCache {
         }
     }
 
-    /// Whether nothing has been compiled through it.
-    pub(super) fn is_cold(&self) -> bool {
-        let counters = self.counters.lock();
-        counters.compiles_cranelift + counters.compiles_llvm == 0
-    }
-
     pub(crate) fn count(&self, change: impl FnOnce(&mut Counters)) {
         change(&mut self.counters.lock());
     }

@@ -1,6 +1,6 @@
 //! How many rows repay a compile.
 
-use crate::{BackendChoice, CodeCache, Settings};
+use crate::{BackendChoice, CodeCache, Counters, Settings};
 
 /// A compile grows with the program, as the gain on each row does. At this cost of a row, that part of it equals
 /// the fixed part.
@@ -26,6 +26,8 @@ const EXPECTED_RUNS: usize = 4;
 pub(crate) struct Threshold {
     break_even_rows: usize,
     is_cold: bool,
+    /// Whether no batch has run before, compiled or not.
+    is_first: bool,
 }
 
 impl Threshold {
@@ -36,7 +38,10 @@ impl Threshold {
             _ => 0,
         };
         let for_size = (work / COST_OF_FIXED_PART).saturating_mul(1 + cost / COST_OF_CROWDING);
-        Threshold { break_even_rows: (work / cost.max(1)).saturating_add(for_size), is_cold: cache.is_cold() }
+        let Counters { compiles_cranelift, compiles_llvm, batches_stock, .. } = cache.counters();
+        let is_cold = compiles_cranelift + compiles_llvm == 0;
+        let break_even_rows = (work / cost.max(1)).saturating_add(for_size);
+        Threshold { break_even_rows, is_cold, is_first: is_cold && batches_stock == 0 }
     }
 
     /// Whether any input is too small to compile for.
@@ -55,6 +60,10 @@ impl Threshold {
 
     /// Whether it is worth a look in the cache.
     pub fn repays_lookup(self, seen_rows: usize, estimate: impl FnOnce() -> usize) -> bool {
+        // There is nothing to find, and a process that runs one query should not pay to have its rows counted.
+        if self.is_first {
+            return self.repays_compile(seen_rows, 0, estimate);
+        }
         seen_rows >= self.proof_rows() || (seen_rows >= LOOKUP_ROWS && estimate() >= self.proof_rows())
     }
 

@@ -157,7 +157,7 @@ mod auto {
         let ctx =
             session_over(20, BackendChoice::Auto, &[LOW_THRESHOLD, NO_REPEAT_PROMOTION, NO_TIMED_PROMOTION]);
         answer(&ctx, SUM).await;
-        assert_eq!(compiles(&ctx), 0);
+        assert_eq!((compiles(&ctx), counters(&ctx).cache_entries), (0, 0));
         for _ in 0..5 {
             answer(&ctx, SUM).await;
         }
