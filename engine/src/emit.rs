@@ -17,6 +17,7 @@ use crate::expr::{Operand, Parameters};
 use crate::operators::Sink;
 use crate::operators::join::Table;
 use crate::plan::{Columns, Pipeline};
+use crate::tables::MemoryScanExec;
 
 /// The columns of a row that something uses, by position. Each is cheap to repeat.
 pub type Row = BTreeMap<usize, Operand>;
@@ -76,7 +77,8 @@ pub fn emit_loop<Layout>(
     let mut body = Body::new(index.clone(), tables);
     let read = assumptions.columns().zip(fields);
     let mut row: Row = read.map(|((at, _), value)| (at, assumptions.operand(at, value, &mut body))).collect();
-    body.most_rows = pipeline.operators.iter().fold(None, |rows, operator| operator.most_rows(rows));
+    let table_rows = pipeline.table().map(MemoryScanExec::table_rows);
+    body.most_rows = pipeline.operators.iter().fold(table_rows, |rows, operator| operator.most_rows(rows));
     let mut counters_passed = Vec::new();
     for (operator, wanted) in pipeline.operators.iter().zip(&live[1..]) {
         row = operator.consume(&mut body, &row, wanted);
@@ -105,7 +107,11 @@ pub fn calls_row_by_row(program: &Program) -> bool {
     let is_call = |part: &Expr| matches!(part.kind(), Kind::Apply(Op::Call(_), _));
     let is_short_loop =
         |part: &&Expr| matches!(part.kind(), Kind::Iterate(..)) || part.flag("vectorize") == Some(false);
-    program.body().descendants().filter(is_short_loop).any(|short| short.descendants().any(is_call))
+    let has_such_call = |program: &Program| {
+        program.body().descendants().filter(is_short_loop).any(|short| short.descendants().any(is_call))
+    };
+    // The optimizer moves out the calls that are the same for each iteration.
+    has_such_call(program) && has_such_call(&program.optimized())
 }
 
 /// What the loop runs over, and the parameter for its element.

@@ -13,6 +13,7 @@ use crate::operators::join::{Join, Leftovers, Table};
 use crate::operators::ordered::Ordered;
 use crate::operators::{Aggregate, Operator, Output, Sink};
 use crate::parquet::ParquetScan;
+use crate::tables::MemoryScanExec;
 
 /// Positions of columns in a row.
 pub type Columns = BTreeSet<usize>;
@@ -91,6 +92,11 @@ pub enum PipelineSink {
 }
 
 impl Pipeline {
+    /// The scan that it reads, if its source is a table in memory.
+    pub fn table(&self) -> Option<&MemoryScanExec> {
+        self.planned_source.downcast_ref()
+    }
+
     /// The columns that are used: of the source first, and then of each operator's output.
     pub fn live_columns(&self, sink: &impl Sink) -> Vec<Columns> {
         self.live_before(self.operators.len(), columns_of(sink.expressions()))

@@ -1,16 +1,19 @@
 //! What a pipeline's code takes for granted about the columns that it reads.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use arcweld_ir::{ColumnType, Expr, Type, Value};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Decimal32Type, Decimal64Type, Decimal128Type};
 use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::physical_plan::filter::FilterExec;
 
 use super::dictionaries::Entries;
 use crate::columns::{column_type, to_column};
 use crate::emit::Body;
 use crate::expr::{Operand, SqlExpr, to_datafusion_error};
+use crate::join_order::share_in_sample;
 use crate::operators::Sink;
 use crate::plan::{Columns, Pipeline, columns_of};
 use crate::simd::in_simd;
@@ -20,6 +23,9 @@ const MAX_FAILURES: usize = 3;
 
 /// A decimal's width is assumed in whole bytes, so that similar data shares its code.
 const WIDTH_STEP_BITS: u32 = 8;
+
+/// With this share of the rows, code reads most cache lines of a wide column anyway.
+const DENSE_SHARE: f64 = 0.25;
 
 /// That columns have no nulls, decimals are small and dictionaries stay the same, until a batch shows otherwise. They only ever get weaker.
 /// Each batch is checked itself, so statistics that are wrong can do no harm.
@@ -47,13 +53,11 @@ impl Assumptions {
                 ColumnType { nullable: pipeline.ends_in_nulls && schema.field(*column).is_nullable(), ..ty },
             ))
         };
-        let (operands, reads_every_row) = (
-            decimal_operands(pipeline, sink),
-            pipeline.operators.iter().all(|operator| operator.keeps_rows()),
-        );
-        // A check reads the whole column. Wide decimals repay that only by arithmetic on every row.
+        let operands = decimal_operands(pipeline, sink);
+        // A check reads the whole column. Wide decimals repay that only by arithmetic on many of its rows.
+        let is_dense = LazyCell::new(|| share_kept(pipeline).is_some_and(|share| share >= DENSE_SHARE));
         let repays_check = |column: &&usize| match schema.field(**column).data_type() {
-            DataType::Decimal128(..) => reads_every_row,
+            DataType::Decimal128(..) => *is_dense,
             data_type => data_type.is_decimal(),
         };
         let widths = operands
@@ -129,6 +133,18 @@ impl Assumptions {
         for (column, ty) in &mut self.columns {
             ty.nullable |= self.failures >= MAX_FAILURES || arrays[*column].is_nullable();
         }
+    }
+}
+
+/// The share of the source's rows that reach the sink, if that is all of them or a sample of the table tells.
+fn share_kept(pipeline: &Pipeline) -> Option<f64> {
+    let dropping = pipeline.operators.iter().rposition(|operator| !operator.keeps_rows());
+    match dropping {
+        None => Some(1.0),
+        Some(0) => {
+            share_in_sample(pipeline.twin[0].downcast_ref::<FilterExec>()?.predicate(), pipeline.table()?)
+        }
+        Some(_) => None,
     }
 }
 

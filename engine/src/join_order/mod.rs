@@ -27,6 +27,7 @@ use datafusion::physical_optimizer::{PhysicalOptimizerContext, PhysicalOptimizer
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::joins::HashJoinExec;
 
+pub use self::selectivity::share_in_sample;
 use self::walk::Walk;
 use crate::Settings;
 use crate::plan::StockNode;

@@ -52,6 +52,13 @@ pub fn sampled(predicate: &Predicate, columns: &[Values], table: &MemoryScanExec
     tried * of_all(untried, columns)
 }
 
+/// As [`sampled`], with no statistics to fall back on.
+pub fn share_in_sample(predicate: &Predicate, table: &MemoryScanExec) -> Option<f64> {
+    let read = columns_of(predicate);
+    let holds = try_on(predicate, &read, &table.sample(&read)?)?;
+    Some(holds.count_set_bits() as f64 / holds.len() as f64)
+}
+
 /// `sample` has the columns that are `read`.
 fn try_on(term: &Predicate, read: &[usize], sample: &RecordBatch) -> Option<BooleanBuffer> {
     let place =

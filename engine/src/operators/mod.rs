@@ -6,7 +6,6 @@ pub mod join;
 pub mod ordered;
 mod output;
 mod project;
-mod widen;
 
 use std::sync::Arc;
 
@@ -16,7 +15,6 @@ pub use aggregate::Aggregate;
 pub use filter::Filter;
 pub use output::Output;
 pub use project::Project;
-pub use widen::Widen;
 
 use crate::emit::{Body, Row};
 use crate::exec::{Batches, Worker};

@@ -16,7 +16,7 @@ use futures::{TryStreamExt, stream};
 
 use super::snapshot::Snapshot;
 use crate::expr::SqlExpr;
-use crate::operators::{Project, Widen};
+use crate::operators::Project;
 use crate::plan::StockNode;
 
 /// The first operator of a pipeline that reads a packed table. It runs only in the pipeline's stock twin.
@@ -31,7 +31,7 @@ pub struct WidenExec {
 
 impl WidenExec {
     /// Its compiled form, from which later operators learn each column's range or dictionary.
-    pub fn operator(&self) -> Widen {
+    pub fn operator(&self) -> Project {
         let columns = self.table.columns.iter().zip(self.table.schema.fields()).enumerate();
         let columns = columns.map(|(index, (column, field))| {
             let stored = SqlExpr::column(index, column.stored_type.clone());
@@ -42,7 +42,7 @@ impl WidenExec {
                 (None, None) => stored.cast(field.data_type()).unwrap_or(stored),
             }
         });
-        Widen { project: Project { columns: columns.collect() }, rows: self.table.block_rows.iter().sum() }
+        Project { columns: columns.collect() }
     }
 }
 

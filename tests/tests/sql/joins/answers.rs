@@ -168,6 +168,19 @@ async fn auto_never_calls_the_host_for_each_match() {
 }
 
 #[tokio::test]
+async fn a_call_on_the_probe_row_is_made_ahead_of_its_matches() {
+    let (tables, options) = (Tables::new().await, [AS_WRITTEN, ("arcweld.compile_threshold", "64")]);
+    let sql = "SELECT sum(CASE WHEN b.s LIKE 'abab%' THEN a.id END) FROM few a JOIN t b ON a.k = b.k";
+    let expected = answer(&tables.add_to(session(BackendChoice::Off, &[])), sql).await;
+    if let Some(backend) = native_backends().first() {
+        let ctx = tables.add_to(session(BackendChoice::Auto, &options));
+        check_compiled(&ctx, *backend, sql, &expected).await;
+        let plan = text(&ctx, &format!("EXPLAIN ANALYZE {sql}")).await;
+        assert!(!plan.contains("once for each match"), "{plan}");
+    }
+}
+
+#[tokio::test]
 async fn small_joins_are_not_compiled_under_auto() {
     let ctx = Tables::new().await.add_to(session(BackendChoice::Auto, &[]));
     for sql in of_each_type("a.n = b.n") {

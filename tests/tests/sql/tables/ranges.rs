@@ -30,6 +30,7 @@ const QUERIES: &[&str] = &[
     "SELECT sum(m * (1 - r)), max(m + m), min(m * r), avg(m) FROM t",
     "SELECT m - r, id % 2, sum(m * r) FROM t GROUP BY 1, 2",
     "SELECT id, m * r FROM t",
+    "SELECT sum(m * (1 - r)), sum(m + m) FROM t WHERE r > 0",
 ];
 
 /// Small decimals, but for `last` in the last row.
@@ -66,6 +67,19 @@ async fn a_range_may_break_in_the_last_batch_whatever_statistics_say() {
             }
             check_plan(ctx, QUERIES[0], &[], &["checked"]).await;
         }
+    }
+}
+
+#[tokio::test]
+async fn wide_decimals_are_checked_only_under_a_filter_that_keeps_many_rows() {
+    let (ctx, stock) = (session(built_in_backends()[0], IN_ORDER), stock());
+    for ctx in [&ctx, &stock] {
+        register(ctx, "t", &[decimals("100000000000000000000000").await]);
+    }
+    for (filter, present, absent) in [("id > 100", "i32(", "checked"), ("id > 550", "checked", "i32(")] {
+        let sql = format!("SELECT sum(m * r) FROM t WHERE {filter}");
+        check_plan(&ctx, &sql, &[present], &[absent]).await;
+        check_compiled(&ctx, built_in_backends()[0], &sql, &answer(&stock, &sql).await).await;
     }
 }
 
