@@ -1,6 +1,7 @@
 //! arcweld on Apache DataFusion Ballista: its scheduler and its shuffle, with executors that compile their stages.
 
 mod client;
+mod connections;
 mod executor;
 mod scheduler;
 mod stage;

@@ -14,6 +14,7 @@ use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngin
 use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{Partitioning, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -25,11 +26,18 @@ use datafusion::physical_plan::{
 };
 use datafusion::prelude::SessionConfig;
 
+use crate::connections::Connections;
+
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// The engine of a Ballista executor that compiles its tasks. They all share one cache of code.
-#[derive(Default)]
 pub struct CompilingEngine(DefaultExecutionEngine);
+
+impl Default for CompilingEngine {
+    fn default() -> CompilingEngine {
+        CompilingEngine(DefaultExecutionEngine::with_client_pool(Arc::new(Connections::default())))
+    }
+}
 
 impl ExecutionEngine for CompilingEngine {
     fn create_query_stage_exec(
@@ -43,7 +51,7 @@ impl ExecutionEngine for CompilingEngine {
         config: &SessionConfig,
     ) -> Result<Arc<dyn QueryStageExecutor>> {
         let writer = match writer.children()[..] {
-            [planned] if !planned.children().is_empty() && !writer.exists(|node| Ok(is_tracked(node)))? => {
+            [planned] if !is_shuffle_reader(planned) && !writer.exists(|node| Ok(is_tracked(node)))? => {
                 let is_shuffled = writer.is::<SortShuffleWriterExec>();
                 let task = TaskExec { planned: planned.clone(), is_shuffled, running: OnceLock::new() };
                 replace_children_if_necessary(writer.clone(), vec![Arc::new(task)])?
@@ -52,6 +60,11 @@ impl ExecutionEngine for CompilingEngine {
         };
         self.0.create_query_stage_exec(job, stage, task, output_partitions, writer, work_dir, config)
     }
+}
+
+/// Whether it is a leaf that reads no files. Ballista must find such a one to set it up.
+fn is_shuffle_reader(node: &Plan) -> bool {
+    node.children().is_empty() && !node.is::<DataSourceExec>()
 }
 
 /// Whether Ballista looks for this operator, to number partitions or to take its state, so that it must run as
