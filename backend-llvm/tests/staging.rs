@@ -223,6 +223,46 @@ fn host_functions_get_a_block_of_just_the_rows_that_reach_them() {
 }
 
 #[test]
+fn computed_arguments_take_no_more_room_than_their_rows() {
+    let signature = Signature {
+        params: vec![Scalar::I64.into()],
+        result: Scalar::I64.into(),
+        purity: Purity::Pure,
+        fallibility: Fallibility::Infallible,
+        nulls: NullPolicy::Propagate,
+    };
+    let same = HostFunction::new("same", signature, |block| {
+        assert_eq!(block.arguments[0].len(), block.selection.len());
+        let value = |&row: &u32| Ok(block.arguments[0].get(row as usize)?.get::<i64>().unwrap());
+        block.selection.iter().map(value).collect::<Result<Vec<i64>, _>>().map(Vector::from)
+    });
+    let text = "|v: column[i64]| result(for(v, appender[i64], |b, i, x| if(x < 2L, merge(b, call[same](x + i)), b)))";
+    check(text, vec![same], &[&|row| scattered(row, 100).into()], "call_host").unwrap();
+}
+
+#[test]
+fn a_long_chain_that_a_filter_shares_is_computed_once() {
+    let steps: String = (0..12).map(|n| format!("let s{} = s{n} * 7919 + (s{n} >> 3); ", n + 1)).collect();
+    let text = format!(
+        "|v: column[i32]| result(for(v, merger[i32, +], |b, i, s0| {steps} if(s12 > 0, merge(b, s12), b)))"
+    );
+    let listing = backends()[0].listing(&Program::parse(&text).unwrap().optimized(), "ssa").unwrap().unwrap();
+    assert_eq!(listing.matches("i32x4 = mul").count(), 12, "{listing}");
+    check(&text, vec![], &[&|row| (scattered(row, 1000) as i32).into()], "= mul").unwrap();
+}
+
+#[test]
+fn vectors_that_do_not_change_are_made_ahead_of_their_loop() {
+    let text = "|v: column[i64], p: i32| result(for(v, merger[i64, +], |b, i, x| merge(b, x * i64(p))))";
+    for backend in backends() {
+        let listing = backend.listing(&Program::parse(text).unwrap().optimized(), "ssa").unwrap().unwrap();
+        let in_loop =
+            listing.split("\nblock").find(|block| block.contains("i64x") && block.contains("= mul"));
+        assert!(listing.contains("splat") && !in_loop.unwrap().contains("splat"), "{listing}");
+    }
+}
+
+#[test]
 fn conjuncts_that_cannot_fail_run_in_any_order() {
     let text = r#"|a: column[str, offsets32], b: column[str, offsets64]|
         result(for(zip(a, b), appender[i64], |s, i, x| if(x.$0 != "3" && x.$1 < "2" && x.$0 != x.$1, merge(s, i), s)))"#;

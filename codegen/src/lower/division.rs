@@ -12,6 +12,16 @@ const INTEGER_SHIFT: f64 = 6_755_399_441_055_744.0;
 impl Lowering<'_> {
     /// `/` or `%`.
     pub fn divide(&self, op: BinaryOp, scalar: Scalar, a: &Val, b: &Val) -> Val {
+        if self.lanes_of(a) == 1 || scalar.bits() != 64 {
+            return self.checked_divide(op, scalar, a, b);
+        }
+        // Floats do not trap, so one test leaves every other case to the slow path.
+        let is_unusual = self.or(self.either_exceeds(scalar, 51, a.one(), b.one()), self.eq(b.one(), 0));
+        let as_floats = || self.divide_as_floats(op, a.one(), b.one()).into();
+        self.rarely(self.under_guard(is_unusual), || self.checked_divide(op, scalar, a, b), as_floats)
+    }
+
+    fn checked_divide(&self, op: BinaryOp, scalar: Scalar, a: &Val, b: &Val) -> Val {
         let ty = Type::Scalar(scalar);
         let constant = |bits| self.literal(Literal::from_bits(scalar, bits), self.lanes_of(a));
         let mut traps = self.equal(&ty, b, &constant(0));
@@ -38,11 +48,8 @@ impl Lowering<'_> {
             if scalar.is_signed() { [Binary::SDiv, Binary::SRem] } else { [Binary::UDiv, Binary::URem] };
         let exactly = || self.binary(if op == BinaryOp::Div { quotient } else { remainder }, a, b);
         match lane_of(scalar) {
+            Lane::I64 => exactly(),
             _ if !self.ty(a).is_vector() => exactly(),
-            Lane::I64 => {
-                let large = self.under_guard(self.either_exceeds(scalar, 51, a, b));
-                self.rarely(large, || exactly().into(), || self.divide_as_floats(op, a, b).into()).one()
-            }
             // Backends multiply by the reciprocal of a constant.
             _ if self.known(b).is_some() => exactly(),
             lane => self.resize(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arcweld_ir::{Block, ColumnType, HostFunction, Vector};
 
+use super::bits::ALL_ROWS;
 use super::cells::{Cells, Strided};
 use super::column::RawColumn;
 use super::context::Context;
@@ -49,26 +50,28 @@ pub(crate) struct CallSite {
 }
 
 impl CallSite {
+    /// A vector of `len` elements. Each of `moves` is a position in it and the row to put there.
     unsafe fn argument(
         context: &Context,
         buffer: &RowBuffer,
-        rows: usize,
-        selection: &[u32],
+        len: usize,
+        moves: impl Iterator<Item = (usize, usize)> + Clone,
     ) -> Result<Vector<'static>> {
-        let selected = selection.iter().map(|&row| row as usize);
         // SAFETY: the module's contract: the selected rows were written. A host function cannot keep its block.
         unsafe {
             if let Some(cells) = buffer.cells(context) {
-                return Ok(cells.export(rows, selected.map(|row| (row, row)))?.into());
+                return Ok(cells.export(len, moves)?.into());
             }
             let filler = if buffer.flags_offset.is_some() {
                 arcweld_ir::Value::None
             } else {
                 zero_value(&buffer.payload.ty)
             };
-            let mut items = vec![filler; rows];
-            for row in selected.filter(|&row| buffer.flags(context).is_none_or(|flags| get(flags.at(row)))) {
-                items[row] = Exporter::lending().read(&buffer.payload, buffer.values(context).at(row))?;
+            let mut items = vec![filler; len];
+            for (at, row) in
+                moves.filter(|(_, row)| buffer.flags(context).is_none_or(|flags| get(flags.at(*row))))
+            {
+                items[at] = Exporter::lending().read(&buffer.payload, buffer.values(context).at(row))?;
             }
             Ok(Vector::Items(items.into()))
         }
@@ -110,16 +113,21 @@ impl CallSite {
             if selection.is_empty() {
                 return Ok(());
             }
+            // Unless a column is read in place, the rows close ranks, so that a few cost no whole block.
+            let is_computed = self.arguments.iter().all(|argument| matches!(argument, Argument::Computed(_)));
+            let (len, positions) =
+                if is_computed { (selection.len(), &ALL_ROWS[..selection.len()]) } else { (rows, selection) };
+            let moves = positions.iter().zip(selection).map(|(at, row)| (*at as usize, *row as usize));
             let arguments = self.arguments.iter().map(|argument| match argument {
                 Argument::Column(offset) => Ok((*get::<*const RawColumn>(context.workspace.add(*offset)))
                     .source()
                     .slice(first_row, rows)
                     .into()),
-                Argument::Computed(buffer) => Self::argument(context, buffer, rows, selection),
+                Argument::Computed(buffer) => Self::argument(context, buffer, len, moves.clone()),
             });
             let results = self
                 .function
-                .call(Block { arguments: &arguments.collect::<Result<Vec<_>>>()?, selection })?;
+                .call(Block { arguments: &arguments.collect::<Result<Vec<_>>>()?, selection: positions })?;
             let moves = selection.iter().map(|&row| row as usize).enumerate();
             let results =
                 if self.result.payload.ty.scalar().is_some() { &results } else { &*context.keep(results) };

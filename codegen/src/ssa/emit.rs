@@ -1,7 +1,7 @@
 //! Builds a function, and folds what is constant as it goes.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use foldhash::fast::FixedState;
 
@@ -42,6 +42,16 @@ struct Draft {
     constants: HashMap<(Ty, u128), Value, FixedState>,
     /// The bits of each value that is a constant.
     known: Vec<Option<u128>>,
+    invariants: Option<Invariants>,
+}
+
+/// The values that do not change in the loop that is being written.
+struct Invariants {
+    /// The block ahead of the loop.
+    block: BlockId,
+    /// Values from this one on were made in the loop.
+    first_inner: usize,
+    hoisted: HashSet<Value, FixedState>,
 }
 
 /// Appends instructions to the current block. Methods take `&self`, so that calls can nest.
@@ -130,8 +140,40 @@ impl Emitter {
 
     pub fn emit(&self, ty: Ty, inst: Inst) -> Value {
         let value = self.new_value(ty);
-        self.push(self.current_block(), Some(value), inst);
+        let block = self.hoist(value, &inst).unwrap_or_else(|| self.current_block());
+        self.push(block, Some(value), inst);
         value
+    }
+
+    /// Runs `write_loop`, and keeps in the current block the vectors that it computes from earlier values alone.
+    /// LLVM would build those anew in each iteration.
+    pub fn hoisting<R>(&self, write_loop: impl FnOnce() -> R) -> R {
+        let (block, first_inner) = (self.current_block(), self.0.borrow().known.len());
+        let invariants = Invariants { block, first_inner, hoisted: HashSet::default() };
+        let outer = self.0.borrow_mut().invariants.replace(invariants);
+        let result = write_loop();
+        self.0.borrow_mut().invariants = outer;
+        result
+    }
+
+    /// The block ahead of the loop, if `value` can be computed there.
+    fn hoist(&self, value: Value, inst: &Inst) -> Option<BlockId> {
+        use Binary::{SDiv, SRem, UDiv, URem};
+        let Draft { function, known, invariants, .. } = &mut *self.0.borrow_mut();
+        let Invariants { block, first_inner, hoisted } = invariants.as_mut()?;
+        let is_invariant = |value: &Value| {
+            value.index() < *first_inner || known[value.index()].is_some() || hoisted.contains(value)
+        };
+        let can_move = match inst {
+            Inst::Binary(SDiv | SRem | UDiv | URem, ..) => false,
+            Inst::Binary(_, a, b) => is_invariant(a) && is_invariant(b),
+            Inst::Splat(a) | Inst::Unary(_, a) | Inst::Convert(_, a) => is_invariant(a),
+            _ => false,
+        };
+        (can_move && function.ty(value).is_vector()).then(|| {
+            hoisted.insert(value);
+            *block
+        })
     }
 
     pub fn ty(&self, value: Value) -> Ty {

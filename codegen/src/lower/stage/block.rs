@@ -352,9 +352,11 @@ impl<'a> Block<'a> {
         step: impl FnOnce(Value, Val) -> Val,
     ) -> Val {
         let (bind, lanes) = (self.open_inputs(exprs), self.unit.machine_lanes);
-        self.count((0, self.vector_rows(), i64::from(lanes)), first, |row, carried| {
-            bind(row);
-            self.with_lanes(lanes, || step(row, carried))
+        self.hoisting(|| {
+            self.count((0, self.vector_rows(), i64::from(lanes)), first, |row, carried| {
+                bind(row);
+                self.with_lanes(lanes, || step(row, carried))
+            })
         })
     }
 

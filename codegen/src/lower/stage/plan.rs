@@ -1,8 +1,10 @@
 //! Splits a loop's body into filters and a sink.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use arcweld_ir::{BinaryOp, Binding, Expr, Kind, LazyOp, Op, Param, Symbol, Type, UnaryOp, build};
+
+use super::vectorize::is_narrow;
 
 /// A longer chain of conditions stays in the sink, so that code grows no faster than the program.
 const MOST_FILTERS: usize = 48;
@@ -63,6 +65,23 @@ fn is_worth_storing(expr: &Expr) -> bool {
     is_pinned(expr) || expr.size() > LARGEST_RECOMPUTED || expr.descendants().any(is_slow)
 }
 
+/// The bindings that are costly by themselves, and the numbers that end a long chain of cheap ones.
+fn worth_storing(bindings: &[Binding]) -> Vec<Binding> {
+    let mut chains: HashMap<&Symbol, usize> = HashMap::new();
+    let mut stored = Vec::new();
+    for binding in bindings {
+        if is_worth_storing(&binding.value) {
+            stored.push(binding.clone());
+            continue;
+        }
+        let before = variables(&binding.value).filter_map(|symbol| chains.get(symbol)).max();
+        let chain = binding.value.size() + before.unwrap_or(&0);
+        chains.insert(&binding.symbol, chain);
+        stored.extend((chain > LARGEST_RECOMPUTED && is_narrow(binding.value.ty())).then(|| binding.clone()));
+    }
+    stored
+}
+
 fn conjuncts(condition: &Expr) -> Vec<Expr> {
     let (mut pending, mut conjuncts) = (vec![condition], Vec::new());
     while let Some(expr) = pending.pop() {
@@ -121,8 +140,7 @@ impl Plan {
             };
             for condition in conditions {
                 let bindings = needed(&pending, &condition, is_pinned);
-                let stored: Vec<_> =
-                    bindings.iter().filter(|binding| is_worth_storing(&binding.value)).cloned().collect();
+                let stored = worth_storing(&bindings);
                 pending.retain(|binding| stored.iter().all(|stored| stored.symbol != binding.symbol));
                 steps.push((bindings, condition, stored));
             }

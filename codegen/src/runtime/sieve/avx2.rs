@@ -86,7 +86,9 @@ fn sift(
                 let window = halves::<LOW>(_mm256_loadu_si256(window), _mm256_loadu_si256(window.add(1)));
                 _mm256_permutevar8x32_epi32(window, places)
             } else {
-                _mm256_i32gather_epi32::<8>(words.as_ptr().cast(), indexes)
+                // The gather instruction is no faster than these loads, and on many CPUs far slower.
+                let indexes: [u32; LANES] = bytemuck::cast(indexes);
+                bytemuck::cast(indexes.map(|index| *words.get_unchecked(index as usize) as u32))
             }
         };
         let on_top = _mm256_sllv_epi32(bits, _mm256_andnot_si256(positions, _mm256_set1_epi32(31)));
