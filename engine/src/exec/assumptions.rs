@@ -85,7 +85,9 @@ impl Assumptions {
             return entries.string(value, body);
         }
         match self.widths.iter().find(|(known, _)| *known == column) {
-            Some((_, bits)) => Operand::from(value).within(-1 << (bits - 1), (1 << (bits - 1)) - 1),
+            Some((_, bits)) => {
+                Operand::from(value).within(-1 << (bits - 1), (1 << (bits - 1)) - 1).narrowed()
+            }
             None => value.into(),
         }
     }

@@ -81,6 +81,12 @@ impl Operand {
         Operand { bounds: Some((low, high.clamp(low, known_high))), ..self }
     }
 
+    /// The same integer, widened from the quickest type that holds it. Vectors multiply such operands in one step.
+    pub fn narrowed(self) -> Operand {
+        let narrow = self.low_bits(working_type(self.range(), self.scalar()));
+        Operand { expr: resized(narrow, self.scalar()), ..self }
+    }
+
     /// The expression without the casts that widen it.
     pub fn narrowest(&self) -> Expr {
         let mut expr = &self.expr;

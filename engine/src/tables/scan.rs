@@ -218,14 +218,11 @@ impl ExecutionPlan for MemoryScanExec {
             (rows > 0).then_some((arrays, rows))
         });
         let batch_size = context.session_config().batch_size();
-        let batches = match form {
-            Form::Stored => {
-                stream::iter(blocks.map(move |(arrays, rows)| batch_of(&schema, arrays, rows))).boxed()
-            }
-            Form::Wide => stream::iter(
-                blocks.flat_map(move |(arrays, rows)| table.clone().batches(arrays, rows, batch_size)),
-            )
-            .boxed(),
+        let batches = if form == Form::Stored || table.has_ready_batches(batch_size) {
+            stream::iter(blocks.map(move |(arrays, rows)| batch_of(&schema, arrays, rows))).boxed()
+        } else {
+            let batches = move |(arrays, rows)| table.clone().batches(arrays, rows, batch_size);
+            stream::iter(blocks.flat_map(batches)).boxed()
         };
         Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(self.schema(), batches))))
     }

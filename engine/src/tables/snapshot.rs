@@ -113,6 +113,13 @@ impl Snapshot {
         self.columns.iter().map(|column| column.arrays[block].clone()).collect()
     }
 
+    /// Whether each block is already a batch as users see it.
+    pub fn has_ready_batches(&self, batch_size: usize) -> bool {
+        let mut columns = self.columns.iter().zip(self.schema.fields());
+        columns.all(|(column, field)| column.entries.is_none() && column.stored_type == *field.data_type())
+            && self.block_rows.iter().all(|rows| *rows <= batch_size)
+    }
+
     /// `count` rows of stored arrays from `start` on, as users see them.
     fn widen(&self, stored: &[ArrayRef], start: usize, count: usize) -> Result<RecordBatch> {
         let columns = stored.iter().zip(&self.columns).zip(self.schema.fields());

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use arcweld_ir::{Buffer, Column, ErrorKind, Layout, RunError};
+use fearless_simd::i8x64;
+use fearless_simd::prelude::*;
 use prefetch_index::prefetch_index;
 
 use super::Results;
@@ -13,13 +15,19 @@ const INLINE_BYTES: usize = 12;
 const BYTES_AHEAD: usize = 4096;
 pub(super) const HIGH_BITS: u128 = u128::from_ne_bytes([0x80; 16]);
 
+/// As a signed number, a byte that continues a character is less than this.
+const LEAST_START: i8 = -0x40;
+
 /// The widest read that is masked down to a string.
 pub(super) const WINDOW: usize = 64;
 
-/// From `WINDOW - n` on, a mask for the first `n` bytes.
-static MASKS: [u8; 2 * WINDOW] = {
-    let mut masks = [0; 2 * WINDOW];
-    masks.split_at_mut(WINDOW).0.copy_from_slice(&[0xff; WINDOW]);
+/// For each count of bytes, a mask for that many.
+static MASKS: [u128; 17] = {
+    let (mut masks, mut len) = ([0; 17], 1);
+    while len < masks.len() {
+        masks[len] = masks[len - 1] << 8 | 0xff;
+        len += 1;
+    }
     masks
 };
 
@@ -36,14 +44,8 @@ impl<'a> From<&'a [u8]> for Text<'a> {
     }
 }
 
-/// A mask for the first `count` bytes of a window, or for all.
-#[inline(always)]
-fn first_bytes(count: usize) -> &'static [u8; WINDOW] {
-    MASKS[WINDOW - count.min(WINDOW)..].first_chunk().expect("there are two windows")
-}
-
 pub(super) fn starts_char(byte: u8) -> bool {
-    byte as i8 >= -0x40
+    byte as i8 >= LEAST_START
 }
 
 impl<'a> Text<'a> {
@@ -57,19 +59,10 @@ impl<'a> Text<'a> {
         Text { onward: &self.onward[range.start..], len: range.end - range.start }
     }
 
-    /// `N` bytes from its start, and a mask for its own among them, if it is that short.
-    #[inline(always)]
-    fn window<const N: usize>(self) -> Option<(&'a [u8; N], &'static [u8; N])> {
-        if self.len > N {
-            return None;
-        }
-        self.onward.first_chunk().zip(first_bytes(self.len).first_chunk())
-    }
-
     /// Its bytes, padded with zeros, if they are at most 16.
     #[inline(always)]
     pub fn word(self) -> Option<u128> {
-        self.window().map(|(bytes, mask)| u128::from_le_bytes(*bytes) & u128::from_le_bytes(*mask))
+        Some(u128::from_le_bytes(*self.onward.first_chunk()?) & MASKS.get(self.len)?)
     }
 
     #[inline(always)]
@@ -79,13 +72,14 @@ impl<'a> Text<'a> {
 
     /// The count of its characters.
     #[inline(always)]
-    pub fn chars(self) -> usize {
-        match self.window::<WINDOW>() {
-            Some((bytes, mask)) => {
-                let starts = bytes.iter().zip(mask).map(|(byte, mask)| u8::from(starts_char(*byte)) & mask);
-                starts.sum::<u8>().into()
+    pub fn chars<S: Simd>(self, simd: S) -> usize {
+        match self.onward.first_chunk::<WINDOW>() {
+            Some(bytes) if self.len <= WINDOW => {
+                let starts =
+                    i8x64::from_slice(simd, bytemuck::cast_slice(bytes)).simd_ge(LEAST_START).to_bitmask();
+                (starts & 1u64.unbounded_shl(self.len as u32).wrapping_sub(1)).count_ones() as usize
             }
-            None => {
+            _ => {
                 let count = |run: &[u8]| run.iter().map(|byte| u8::from(starts_char(*byte))).sum::<u8>();
                 self.bytes().chunks(224).map(|run| usize::from(count(run))).sum()
             }

@@ -5,33 +5,34 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arcweld_ir::{Block, Column, HostFunction, RunError, Scalar, Type};
+use fearless_simd::{Level, dispatch};
 use memchr::memmem::{Finder, FinderRev};
 
 use super::strings::{Strings, Text, Views};
 use super::{columns, kernel, unary_kernel};
-use crate::simd::in_simd;
 
 type Function = Arc<HostFunction>;
 
+/// The characters in the part of each string that `part` finds, counted from `first`; or 0 where it finds none.
 fn measure(
     name: &'static str,
     key: impl Hash + Eq + Send + Sync + 'static,
-    measure: impl Fn(Text<'_>) -> usize + Send + Sync + 'static,
+    first: usize,
+    part: impl Fn(Text<'_>) -> Option<Text<'_>> + Send + Sync + 'static,
 ) -> Function {
     unary_kernel(name, key, (Type::Str, Scalar::I32.into()), || {
         move |column: &Column<'_>, rows: &[u32]| {
             let (strings, mut results) = (Strings::of(column, rows)?, vec![0; rows.len()]);
-            in_simd(
+            let slots = &mut results[..];
+            dispatch!(Level::new(), simd => strings.each(
+                rows,
                 #[inline(always)]
-                || {
-                    let slots = &mut results[..];
-                    strings.each(
-                        rows,
-                        #[inline(always)]
-                        |place, text| slots[place] = measure(text) as i32,
-                    )
+                |place, text| {
+                    if let Some(part) = part(text) {
+                        slots[place] = (first + part.chars(simd)) as i32;
+                    }
                 },
-            )?;
+            ))?;
             columns::of_numbers(results)
         }
     })
@@ -69,20 +70,13 @@ fn cut(
 }
 
 pub fn char_length() -> Function {
-    measure(
-        "char_length",
-        (),
-        #[inline(always)]
-        |text| text.chars(),
-    )
+    measure("char_length", (), 0, |text| Some(text))
 }
 
 /// The position, in characters from 1, of the first `needle`, or 0.
 pub fn position(needle: &str) -> Function {
     let finder = Finder::new(needle).into_owned();
-    measure("strpos", needle.to_owned(), move |text| {
-        finder.find(text.bytes()).map_or(0, |at| text.slice(0..at).chars() + 1)
-    })
+    measure("strpos", needle.to_owned(), 1, move |text| Some(text.slice(0..finder.find(text.bytes())?)))
 }
 
 /// Up to `count` characters after the first `skipped`.
