@@ -36,6 +36,7 @@ pub use backends::{BackendChoice, BackendError, backend, built_in_backends};
 pub use exec::ArcweldExec;
 pub use expr::functions::{FUNCTIONS, Function};
 pub use import::CutStages;
+pub use join_order::OrderJoins;
 pub use limits::STACK_BYTES;
 pub use projector::{Expression, Filter, Projector};
 pub use session::{WithArcweld, session, session_with, sql, sql_with_parameters};
