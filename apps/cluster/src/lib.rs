@@ -3,6 +3,7 @@
 mod client;
 mod connections;
 mod executor;
+mod planner;
 mod scheduler;
 mod stage;
 

@@ -1,4 +1,4 @@
-//! Ballista's scheduler, as it is.
+//! Ballista's scheduler, with our order of joins.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -26,6 +26,9 @@ pub struct Scheduler {
     #[arg(long, value_name = "SECONDS", default_value = "90",
           value_parser = clap::value_parser!(u64).range(2 * HEARTBEAT_SECONDS..))]
     pub executor_timeout: u64,
+    /// Plan as Ballista's own scheduler does, with joins in the order that they are written in
+    #[arg(long)]
+    pub stock: bool,
 }
 
 impl Scheduler {
@@ -39,6 +42,7 @@ impl Scheduler {
             executor_timeout_seconds: self.executor_timeout,
             no_executors_grace_period_seconds: self.executor_timeout,
             expire_dead_executor_interval_seconds: HEARTBEAT_SECONDS,
+            override_session_builder: (!self.stock).then(|| Arc::new(crate::planner::session) as _),
             ..SchedulerConfig::default()
         };
         let cluster = BallistaCluster::new_from_config(&config).await?;

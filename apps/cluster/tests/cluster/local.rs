@@ -20,7 +20,7 @@ pub struct LocalCluster {
 }
 
 impl LocalCluster {
-    /// A scheduler, and an executor with so many threads for each backend.
+    /// A scheduler, and an executor with so many threads for each backend. If all are stock, so is the scheduler.
     pub fn start(
         program: &Path,
         backends: &[BackendChoice],
@@ -30,10 +30,12 @@ impl LocalCluster {
         let port = free_port()?;
         let mut cluster =
             LocalCluster { url: format!("df://127.0.0.1:{port}"), processes: vec![], work: TempDir::new()? };
-        cluster.spawn(
-            Command::new(program).args(["scheduler", "--executor-timeout=12", "--port", &port]),
-            &port,
-        )?;
+        let is_stock = backends.iter().all(|backend| *backend == BackendChoice::Off);
+        let mut scheduler = Command::new(program);
+        scheduler
+            .args(["scheduler", "--executor-timeout=12", "--port", &port])
+            .args(is_stock.then_some("--stock"));
+        cluster.spawn(&mut scheduler, &port)?;
         for (backend, number) in backends.iter().zip(1..) {
             let (port, task_port) = (free_port()?, free_port()?);
             let folder = cluster.work.path().join(format!("{number}"));

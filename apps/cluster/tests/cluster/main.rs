@@ -59,11 +59,14 @@ impl Trial {
         }
     }
 
+    async fn analyzed(&self, sql: &str) -> String {
+        let plan = Answer::of(&self.remote, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap();
+        pretty_format_batches(&plan.batches).unwrap().to_string()
+    }
+
     /// Whether any task of a query gives rows to compiled code.
     async fn is_compiled(&self, sql: &str) -> bool {
-        let plan = Answer::of(&self.remote, &format!("EXPLAIN ANALYZE {sql}")).await.unwrap();
-        let plan = pretty_format_batches(&plan.batches).unwrap().to_string();
-        plan.split("compiled_rows=").skip(1).any(|count| !count.starts_with('0'))
+        self.analyzed(sql).await.split("compiled_rows=").skip(1).any(|count| !count.starts_with('0'))
     }
 }
 
@@ -96,6 +99,28 @@ async fn stock_executors_and_ours_share_shuffled_stages() {
     trial.check_all(&others).await;
     assert!(trial.is_compiled(&tpch()[4].sql).await);
     assert!(trial.cluster.work.path().join("2").read_dir().unwrap().next().is_some(), "stock ran no task");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_scheduler_orders_joins_only_where_ballista_adapts_them() {
+    let thinned = "SELECT count(*) FROM part, (SELECT l_partkey, avg(l_quantity) AS mean FROM lineitem GROUP BY 1) \
+                   WHERE p_partkey = l_partkey AND p_size = 7 AND mean > p_size";
+    let others = [
+        thinned,
+        "SELECT count(*), count(l_tax) FROM part LEFT JOIN lineitem ON p_partkey = l_partkey AND l_quantity > 49",
+        "SELECT count(*) FROM lineitem FULL JOIN supplier ON l_suppkey = s_suppkey + 9 JOIN nation ON s_nationkey = n_nationkey",
+        "SELECT count(*) FROM part WHERE p_partkey NOT IN (SELECT nullif(l_partkey, 0) FROM lineitem WHERE l_quantity > 49)",
+        "SELECT count(*) FROM part WHERE p_partkey NOT IN (SELECT nullif(l_partkey, 5) FROM lineitem WHERE l_partkey < 9)",
+    ];
+    let others = others.map(|sql| Query { name: String::new(), sql: sql.into() });
+    let trial = Trial::new([Cranelift; 2], &[], &SHUFFLED).await;
+    for (is_adaptive, scans) in [(true, 2), (false, 1)] {
+        trial.remote.sql(&format!("SET ballista.planner.adaptive.enabled = {is_adaptive}")).await.unwrap();
+        trial.check_all(&others).await;
+        // Our order reads `part` once more, to thin the rows that are grouped.
+        let plan = trial.analyzed(thinned).await;
+        assert_eq!(plan.lines().filter(|line| line.contains("part.parquet")).count(), scans, "{plan}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
